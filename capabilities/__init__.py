@@ -1,0 +1,29 @@
+"""What an environment can lend an agent, and the interface for adding more."""
+
+from typing import TYPE_CHECKING
+
+from capd.core.capability import Caller, Capability, Host, Link, Service, Worker, World
+from capd.core.lazy import lazy_names
+from capd.core.sandbox import Sandbox, SandboxNeeds
+
+if TYPE_CHECKING:
+    from capd.capabilities.robot import Robot
+    from capd.capabilities.shell import Shell
+else:
+    __getattr__ = lazy_names(
+        __name__, {"Robot": "capd.capabilities.robot", "Shell": "capd.capabilities.shell"}
+    )
+
+__all__ = [
+    "Caller",
+    "Capability",
+    "Host",
+    "Link",
+    "Robot",
+    "Sandbox",
+    "SandboxNeeds",
+    "Service",
+    "Shell",
+    "Worker",
+    "World",
+]

@@ -1,0 +1,1 @@
+"""The server: tokens, sessions, task workers, tunnels and sandboxes."""

@@ -1,0 +1,1 @@
+"""Plain types, errors and the interfaces that the other layers meet at."""

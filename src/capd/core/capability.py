@@ -1,0 +1,191 @@
+"""The capability interface.
+
+A capability has three parts, which meet at one gRPC service:
+
+- a `Capability`, the line that an author writes in an environment;
+- a `Service`, which does the work for one session, in the daemon;
+- a client, which turns Python calls into requests over a `Link`.
+
+Tokens, access rules, request ids, step counts and traces are the daemon's work, driven by each
+method's `rule` in the .proto file. A capability holds no code for them.
+"""
+
+import abc
+import socket
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import Any, ClassVar, Protocol, TypeAlias, TypeVar
+
+from google.protobuf.descriptor import ServiceDescriptor
+from google.protobuf.message import Message
+
+from capd.core import errors
+from capd.core.limits import Limits
+from capd.core.role import Role
+from capd.core.sandbox import Sandbox, SandboxNeeds
+
+Response = TypeVar("Response", bound=Message)
+
+CALL_TIMEOUT = 120.0
+
+
+class Link(Protocol):
+    """A client's line to one capability of one session. Failures are `capd.Error`s."""
+
+    async def call(
+        self,
+        method: str,
+        request: Message,
+        response: type[Response],
+        *,
+        timeout: float | None = CALL_TIMEOUT,
+    ) -> Response:
+        """A unary call. It is retried over a dropped connection, and never acts twice."""
+
+    def download(
+        self, method: str, request: Message, response: type[Response]
+    ) -> AsyncGenerator[Response, None]:
+        """A call with a stream of responses. Closing the generator cancels it."""
+
+    async def upload(
+        self, method: str, requests: AsyncIterable[Message], response: type[Response]
+    ) -> Response:
+        """A call with a stream of requests.
+
+        The service may see a cut stream simply end, so the last request must say that it is last.
+        """
+
+
+class Caller(Protocol):
+    """Who made a call."""
+
+    @property
+    def role(self) -> Role: ...
+
+    def take_steps(self, wanted: int) -> int:
+        """Spends up to `wanted` of the task's steps and returns how many, for a method whose
+        cost varies. Raises `OutOfSteps` when none is left."""
+
+
+class Worker(Protocol):
+    """A process that works for the daemon, outside every sandbox, and dies with it."""
+
+    @property
+    def pid(self) -> int: ...
+
+    async def request(self, message: bytes) -> bytes:
+        """Sends a frame and returns the one that answers it. One request at a time.
+
+        Raises `Crashed`, with how the process ended, if it dies. A cancelled request kills it.
+        """
+
+    @property
+    def alive(self) -> bool: ...
+
+    def kill(self) -> None:
+        """Ends the process and its children."""
+
+
+class Host(Protocol):
+    """The daemon, as a capability sees it."""
+
+    @property
+    def folder(self) -> Path:
+        """The environment file's folder, where an author's relative paths start."""
+
+    @property
+    def scratch(self) -> Path:
+        """A private folder that ends with the daemon."""
+
+    @property
+    def limits(self) -> Limits: ...
+
+    async def start_worker(self, name: str, main: Callable[[Any, socket.socket], None]) -> Worker:
+        """Forks a process in which the environment file is loaded, in milliseconds.
+
+        It runs `main(capability, connection)`, a module-level function, which answers frames
+        (see `capd.core.frames`). `name`, such as "the simulator", is for error messages.
+        """
+
+
+class World(Protocol):
+    """A session, as a capability sees it."""
+
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def seed(self) -> int: ...
+
+    async def sandbox(self) -> Sandbox:
+        """The session's sandbox, which starts on first use."""
+
+    async def service(self, name: str) -> "Service":
+        """Another capability of this session, which starts on first use."""
+
+
+class Service:
+    """One capability in one session.
+
+    Each RPC is a method with the RPC's name in snake case, which takes `(request, caller)`:
+    a coroutine, or an async generator if it streams responses. `request` is an async iterator
+    if it streams requests. Calls may overlap, and none may block the loop. A call is cancelled
+    when its session closes, when its client gives it up and, for an agent, when grading begins.
+    """
+
+    async def stop_agent(self) -> None:
+        """Grading begins: the agent's calls are cancelled. End whatever it still has in motion."""
+
+    async def connect(self, endpoint: str, caller: Caller) -> socket.socket:
+        """A stream to one of the capability's `endpoints`, for a tunnel."""
+        raise NotImplementedError
+
+    def for_trace(self, response: Message) -> Message:
+        """What the trace keeps of a response. Leave out bulk that can be made again."""
+        return response
+
+    async def close(self) -> None:
+        """The session ends. No call is running, and the sandbox closes next."""
+
+
+OpenService: TypeAlias = Callable[[World], Awaitable[Service]]
+
+
+class Capability(abc.ABC):
+    """Something an agent can use. Subclasses register in the `capd.capabilities` entry points.
+
+    Clients import this class too, so its module stays light: `serve` imports the heavy parts.
+    """
+
+    kind: ClassVar[str]
+    """The entry point's name, and the default `name`."""
+    descriptor: ClassVar[ServiceDescriptor]
+    """The gRPC service."""
+    harnesses: Sequence[str] = ()
+    """The harnesses that a model gets for it by default."""
+    endpoints: Mapping[str, str] = {}
+    """What `forward` can reach, as URL patterns: `{"vnc": "vnc://{host}:{port}"}`."""
+
+    def __init__(self, *, name: str | None = None) -> None:
+        self.name = self.kind if name is None else name
+        if not (isinstance(self.name, str) and self.name.isascii() and self.name.isidentifier()):
+            raise errors.InvalidArgument(
+                f"A capability's name is made of letters, digits and underscores, not {name!r}."
+            )
+
+    def sandbox_needs(self, folder: Path) -> SandboxNeeds | None:
+        """None if it uses no sandbox. `folder` is the environment file's."""
+        return None
+
+    @abc.abstractmethod
+    def serve(self, host: Host) -> AbstractAsyncContextManager[OpenService]:
+        """Holds what sessions share for the daemon's life, and gives the way to open a service.
+
+        What is missing on this machine is reported here, before the daemon listens.
+        """
+
+    @classmethod
+    @abc.abstractmethod
+    def client(cls, link: Link) -> Any:
+        """What `session[name]` returns. It keeps no state but `link` that cannot be pickled."""

@@ -1,0 +1,8 @@
+import enum
+
+
+class Role(enum.StrEnum):
+    """Whose rights a call has."""
+
+    CONTROLLER = "controller"
+    AGENT = "agent"
