@@ -1,0 +1,103 @@
+"""capd: a capability runtime for agents."""
+
+from typing import TYPE_CHECKING
+
+from capd.core.errors import (
+    BadEnvironment,
+    Crashed,
+    DaemonFull,
+    Error,
+    FileError,
+    FileNotFound,
+    InternalError,
+    InvalidArgument,
+    LimitExceeded,
+    NotFound,
+    OutOfSteps,
+    OutOfTime,
+    PermissionDenied,
+    SessionClosed,
+    TaskError,
+    Timeout,
+    Unauthenticated,
+    Unavailable,
+    Unsupported,
+    WrongState,
+)
+from capd.core.lazy import lazy_names as _lazy_names
+from capd.core.version import __version__
+
+if TYPE_CHECKING:
+    from capd import capabilities, evals, harnesses, sync
+    from capd.client.daemon import Daemon, connect, launch
+    from capd.client.session import Session
+    from capd.core.answer import Answer
+    from capd.core.grade import Grade, Part
+    from capd.core.image import Image
+    from capd.core.limits import Limits
+    from capd.environment.environment import Environment
+    from capd.environment.task import Task
+else:
+    __getattr__ = _lazy_names(
+        __name__,
+        {
+            "Answer": "capd.core.answer",
+            "Daemon": "capd.client.daemon",
+            "Environment": "capd.environment.environment",
+            "Grade": "capd.core.grade",
+            "Image": "capd.core.image",
+            "Limits": "capd.core.limits",
+            "Part": "capd.core.grade",
+            "Session": "capd.client.session",
+            "Task": "capd.environment.task",
+            "capabilities": "capd.capabilities",
+            "connect": "capd.client.daemon",
+            "evals": "capd.evals",
+            "harnesses": "capd.harnesses",
+            "launch": "capd.client.daemon",
+            "sync": "capd.sync",
+        },
+    )
+
+    def __dir__() -> list[str]:
+        return __all__
+
+
+__all__ = [
+    "Answer",
+    "BadEnvironment",
+    "Crashed",
+    "Daemon",
+    "DaemonFull",
+    "Environment",
+    "Error",
+    "FileError",
+    "FileNotFound",
+    "Grade",
+    "Image",
+    "InternalError",
+    "InvalidArgument",
+    "LimitExceeded",
+    "Limits",
+    "NotFound",
+    "OutOfSteps",
+    "OutOfTime",
+    "Part",
+    "PermissionDenied",
+    "Session",
+    "SessionClosed",
+    "Task",
+    "TaskError",
+    "Timeout",
+    "Unauthenticated",
+    "Unavailable",
+    "Unsupported",
+    "WrongState",
+    "__version__",
+    "capabilities",
+    "connect",
+    "evals",
+    "harnesses",
+    "launch",
+    "sync",
+]

@@ -178,6 +178,11 @@ class Capability(abc.ABC):
         """None if it uses no sandbox. `folder` is the environment file's."""
         return None
 
+    @classmethod
+    def diagnose(cls) -> list[str]:
+        """Lines for `capd doctor`. Raises `Unsupported`, with the remedy, if it cannot run here."""
+        return []
+
     @abc.abstractmethod
     def serve(self, host: Host) -> AbstractAsyncContextManager[OpenService]:
         """Holds what sessions share for the daemon's life, and gives the way to open a service.

@@ -1,0 +1,1 @@
+"""The caller's side: daemons, sessions and tunnels. Task code uses the same classes."""

@@ -1,0 +1,230 @@
+"""The gRPC transport. It holds no token: each call brings its own."""
+
+import asyncio
+import contextlib
+import itertools
+import os
+import time
+from collections.abc import AsyncGenerator, AsyncIterable, Callable
+from typing import Any, TypeAlias
+
+import grpc
+import grpc.aio
+from google.protobuf.message import Message
+
+from capd.core import errors
+from capd.core.capability import Response
+from capd.core.limits import MAX_MESSAGE_BYTES, MIB
+from capd.core.metadata import ERROR_KEY, Envelope
+from capd.protos import daemon_pb2
+
+CHANNEL_OPTIONS = (
+    ("grpc.max_receive_message_length", -1),
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.min_reconnect_backoff_ms", 5_000),  # despite its name, the deadline for connecting
+    ("grpc.max_reconnect_backoff_ms", 300),
+    ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.enable_retries", 0),
+)
+_RECONNECT_SECONDS = 3.0
+_MAX_IDLE_LANES = 64
+_CANCEL = "/capd.v1.Session/Cancel"
+
+# An open Daemon.Calls stream. It carries one call at a time, so none waits behind another.
+_Lane: TypeAlias = "grpc.aio.StreamStreamCall[bytes, bytes]"
+
+
+class Connection:
+    def __init__(self, target: str, obituary: Callable[[], str | None] = lambda: None) -> None:
+        """`obituary` says how the daemon ended, if the caller can know that it has."""
+        self.target = target
+        self._obituary = obituary
+        self._channel = grpc.aio.insecure_channel(target, options=CHANNEL_OPTIONS)
+        self._open_lane: Any = self._channel.stream_stream("/capd.v1.Daemon/Calls")
+        self._idle: list[_Lane] = []
+        self._name = os.urandom(9).hex()
+        self._sent = itertools.count()
+        self._cancels: set[asyncio.Task[None]] = set()
+        self._reached = False
+        self._closed = False
+
+    async def call(
+        self,
+        path: str,
+        envelope: Envelope,
+        request: Message,
+        response: type[Response],
+        timeout: float | None,
+    ) -> Response:
+        request_id = f"{self._name}-{next(self._sent)}"
+        frame = daemon_pb2.Call(
+            method=path,
+            token=envelope.token,
+            session=envelope.session,
+            capability=envelope.capability,
+            request_id=request_id,
+            request=request.SerializeToString(),
+        ).SerializeToString()
+        if len(frame) > MAX_MESSAGE_BYTES:
+            raise errors.LimitExceeded(
+                f"The request to {path} has {len(frame)} bytes, and a message may have "
+                f"{MAX_MESSAGE_BYTES // MIB} MiB. Send large data as a file."
+            )
+        try:
+            async with asyncio.timeout(timeout):
+                reply = daemon_pb2.Reply.FromString(await self._exchange(frame, envelope))
+        except (TimeoutError, asyncio.CancelledError) as error:
+            if envelope.session and path != _CANCEL and not self._closed:
+                task = asyncio.create_task(self._cancel(envelope, request_id))
+                self._cancels.add(task)
+                task.add_done_callback(self._cancels.discard)
+            if isinstance(error, TimeoutError):
+                raise errors.Timeout(
+                    f"The daemon at {self.target} did not answer {path} in {timeout:g} s."
+                ) from None
+            raise
+        if reply.HasField("error"):
+            raise errors.from_kind(reply.error.kind, reply.error.message)
+        return response.FromString(reply.response)
+
+    async def stream(
+        self,
+        path: str,
+        envelope: Envelope,
+        request: Message | AsyncIterable[Message],
+        response: type[Response],
+    ) -> AsyncGenerator[Response, None]:
+        self._require_open()
+        await self._await_reconnection()
+        open_call: Any = self._channel.stream_stream(path)
+        call = open_call(metadata=envelope.to_metadata())
+        sender = asyncio.create_task(_send(call, request))
+        try:
+            while (frame := await call.read()) is not grpc.aio.EOF:
+                yield response.FromString(frame)
+        except grpc.aio.AioRpcError as error:
+            raise self._translate(error) from None
+        except asyncio.CancelledError:
+            if _is_cancelling():
+                raise
+            self._require_open()
+            await sender  # it cancelled the call because its source failed
+            raise
+        finally:
+            call.cancel()
+            sender.cancel()
+
+    async def close(self) -> None:
+        if self._cancels:
+            await asyncio.wait(self._cancels)
+        self._closed = True
+        self._idle.clear()
+        await self._channel.close()
+
+    async def _exchange(self, frame: bytes, envelope: Envelope) -> bytes:
+        """Sends a call until it is answered. Its request id keeps it from acting twice."""
+        give_up = 0.0
+        while True:
+            self._require_open()
+            try:
+                return await self._exchange_once(frame, envelope)
+            except errors.Unavailable:
+                self._idle.clear()
+                now = time.monotonic()
+                if not self._reached or self._obituary() or 0 < give_up < now:
+                    raise
+                await asyncio.sleep(0.05 if give_up else 0)
+                give_up = give_up or now + _RECONNECT_SECONDS
+
+    async def _exchange_once(self, frame: bytes, envelope: Envelope) -> bytes:
+        lane = self._idle.pop() if self._idle else self._open_lane(metadata=envelope.to_metadata())
+        try:
+            await _write(lane, frame)
+            reply = await lane.read()
+        except grpc.aio.AioRpcError as error:
+            raise self._translate(error) from None
+        except asyncio.CancelledError:
+            lane.cancel()
+            if not _is_cancelling():
+                self._require_open()
+            raise
+        if not isinstance(reply, bytes):
+            raise self._unavailable("it ended the stream")
+        self._reached = True
+        if len(self._idle) < _MAX_IDLE_LANES:
+            self._idle.append(lane)
+        else:
+            lane.cancel()
+        return reply
+
+    async def _await_reconnection(self) -> None:
+        """A stream is not sent twice, so it waits for a dropped connection to come back."""
+        if self._channel.get_state(True) is not grpc.ChannelConnectivity.READY:
+            with contextlib.suppress(TimeoutError):
+                patience = 0 if self._obituary() else _RECONNECT_SECONDS
+                await asyncio.wait_for(self._channel.channel_ready(), patience)
+
+    async def _cancel(self, envelope: Envelope, request_id: str) -> None:
+        request = daemon_pb2.CancelRequest(request_id=request_id)
+        with contextlib.suppress(errors.Error):
+            await self.call(_CANCEL, envelope, request, daemon_pb2.CancelResponse, timeout=2)
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise errors.WrongState(
+                "This connection to the daemon is closed. Use its sessions inside the "
+                "`async with` of capd.launch or capd.connect."
+            ) from None
+
+    def _translate(self, error: grpc.aio.AioRpcError) -> errors.Error:
+        kind = dict(tuple(error.trailing_metadata() or ())).get(ERROR_KEY)
+        details = error.details() or error.code().name
+        if isinstance(kind, str):
+            return errors.from_kind(kind, details)
+        if error.code() is grpc.StatusCode.RESOURCE_EXHAUSTED:
+            return errors.LimitExceeded(details)
+        if error.code() is grpc.StatusCode.UNIMPLEMENTED:
+            return errors.Unsupported(f"The server at {self.target} lacks this call: {details}")
+        return self._unavailable(details.rpartition("last error: ")[2])
+
+    def _unavailable(self, cause: str) -> errors.Unavailable:
+        return errors.Unavailable(
+            self._obituary()
+            or f"The daemon at {self.target} cannot be reached ({cause}). "
+            "Check that it is running and that the address is right."
+        )
+
+
+def _is_cancelling() -> bool:
+    """gRPC also raises CancelledError in a task that nobody cancelled, when its call was."""
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
+
+
+async def _write(call: _Lane, frame: bytes) -> bool:
+    """False if the call has ended. The next read says why."""
+    try:
+        await call.write(frame)
+    except (asyncio.InvalidStateError, grpc.aio.AioRpcError):
+        return False
+    return True
+
+
+async def _send(call: _Lane, request: Message | AsyncIterable[Message]) -> None:
+    try:
+        if isinstance(request, Message):
+            await _write(call, request.SerializeToString())
+        else:
+            async for message in request:
+                if not await _write(call, message.SerializeToString()):
+                    return
+        with contextlib.suppress(grpc.aio.AioRpcError):
+            await call.done_writing()
+    except Exception:
+        call.cancel()
+        raise

@@ -1,0 +1,144 @@
+"""A daemon, from the caller's side."""
+
+import numbers
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from capd.client.connection import Connection
+from capd.client.leases import LeaseKeeper
+from capd.client.records import Manifest, SessionInfo
+from capd.client.session import Session
+from capd.client.transport import ServiceLink
+from capd.core import errors
+from capd.core.address import Address
+from capd.core.limits import require_positive
+from capd.core.metadata import Envelope
+from capd.core.opening import Opening
+from capd.core.tokens import TOKEN_VARIABLE, checked_token
+from capd.protos import daemon_pb2 as pb
+
+if TYPE_CHECKING:
+    from capd.client.process import DaemonProcess
+
+
+class Daemon:
+    """A connection to a daemon. `capd.launch` and `capd.connect` make one."""
+
+    def __init__(self, url: str, token: str, process: "DaemonProcess | None" = None) -> None:
+        address = Address.parse(url)
+        self.url = address.url
+        self.token = token
+        self._process = process
+        self._connection = Connection(address.target, process.obituary if process else lambda: None)
+        self._leases = LeaseKeeper(address.target, token)
+        self._link = ServiceLink(self._connection, "capd.v1.Daemon", Envelope(token))
+
+    @property
+    def pid(self) -> int | None:
+        """The daemon's process id, if it was launched from here."""
+        return self._process.pid if self._process else None
+
+    def __repr__(self) -> str:
+        return f"<capd.Daemon {self.url}>"
+
+    async def manifest(self) -> Manifest:
+        """The environment's capabilities, tasks, isolation level and limits."""
+        manifest = await self._link.call("GetManifest", pb.GetManifestRequest(), pb.Manifest)
+        return Manifest._from_wire(manifest)
+
+    def session(self, seed: int = 0, *, lease: float | None = None) -> Opening[Session]:
+        """Opens a session. Raises `DaemonFull` at once when the daemon is at its limit."""
+
+        async def open_session() -> Session:
+            if not isinstance(seed, numbers.Integral) or not 0 <= seed < 1 << 64:
+                raise errors.InvalidArgument(f"A seed is a whole number from 0 up, not {seed!r}.")
+            if lease is not None:
+                require_positive("A lease", lease)
+            request = pb.OpenSessionRequest(seed=int(seed), lease=lease)
+            info = await self._link.call("OpenSession", request, pb.SessionInfo)
+            return Session(self._connection, self.token, info, self._leases)
+
+        return Opening(open_session())
+
+    def attach(self, id: str = "") -> Opening[Session]:
+        """A session that exists; an agent token needs no `id`. Leaving the block only detaches."""
+
+        async def find() -> Session:
+            link = ServiceLink(self._connection, "capd.v1.Session", Envelope(self.token, str(id)))
+            info = await link.call("GetSession", pb.GetSessionRequest(), pb.SessionInfo)
+            return Session(self._connection, self.token, info, self._leases)
+
+        return Opening(find(), Session.detach)
+
+    async def sessions(self) -> list[SessionInfo]:
+        """The open sessions, oldest first."""
+        request = pb.ListSessionsRequest()
+        response = await self._link.call("ListSessions", request, pb.ListSessionsResponse)
+        return [SessionInfo._from_wire(info) for info in response.sessions]
+
+    async def hide(self, *paths: str | os.PathLike[str]) -> None:
+        """Keeps these paths of the daemon's machine out of the sandboxes that start from now on."""
+        request = pb.HideRequest(paths=[str(Path(path).absolute()) for path in paths])
+        await self._link.call("Hide", request, pb.HideResponse)
+
+    async def close(self) -> None:
+        """Disconnects, and stops the daemon if it was launched from here."""
+        self._leases.close()
+        try:
+            await self._connection.close()
+        finally:
+            if self._process:
+                await self._process.stop()
+
+
+def connect(url: str, *, token: str | None = None) -> Opening[Daemon]:
+    """Connects to a daemon that is running. The token defaults to $CAPD_TOKEN."""
+
+    async def reach() -> Daemon:
+        given = token or os.environ.get(TOKEN_VARIABLE)
+        if not given:
+            raise errors.Unauthenticated(
+                f"The daemon needs its token. Set {TOKEN_VARIABLE}, or pass token= to capd.connect."
+            )
+        daemon = Daemon(url, checked_token(given))
+        try:
+            await daemon._link.call("Renew", pb.RenewRequest(), pb.RenewResponse, timeout=20)
+        except BaseException:
+            await daemon.close()
+            raise
+        return daemon
+
+    return Opening(reach())
+
+
+def launch(
+    path: str | os.PathLike[str],
+    *,
+    listen: str = "127.0.0.1:0",
+    max_sessions: int | None = None,
+    lease: float | None = None,
+    unisolated: bool = False,
+) -> Opening[Daemon]:
+    """Serves an environment file from a new process, which ends when this one does.
+
+    The keywords are the flags of `capd serve`.
+    """
+    from capd.client.process import DaemonProcess
+
+    async def start() -> Daemon:
+        settings = {
+            "path": os.fspath(path),
+            "listen": listen,
+            "max_sessions": max_sessions,
+            "lease": lease,
+            "unisolated": unisolated,
+        }
+        process = DaemonProcess(settings)
+        try:
+            return Daemon(await process.ready(), process.token, process)
+        except BaseException:
+            await process.stop()
+            raise
+
+    return Opening(start())

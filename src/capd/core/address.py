@@ -1,0 +1,39 @@
+"""Where a daemon listens."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from capd.core.errors import InvalidArgument
+
+_TCP = re.compile(r"(?:(?:grpc|tcp|http)://)?(\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})/?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Address:
+    """A host and port, or the path of a Unix socket."""
+
+    host: str = ""
+    port: int = 0
+    path: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        text = str(text).strip()
+        if text.startswith("unix:") and (path := text.removeprefix("unix:").removeprefix("//")):
+            return cls(path=str(Path(path).absolute()))
+        if (match := _TCP.fullmatch(text)) and int(match[2]) < 1 << 16:
+            return cls(match[1], int(match[2]))
+        raise InvalidArgument(
+            f"{text!r} is not an address. Write HOST:PORT, grpc://HOST:PORT or unix:PATH."
+        )
+
+    @property
+    def target(self) -> str:
+        """As gRPC spells it."""
+        return f"unix:{self.path}" if self.path else f"{self.host}:{self.port}"
+
+    @property
+    def url(self) -> str:
+        return self.target if self.path else f"grpc://{self.target}"

@@ -1,0 +1,54 @@
+"""Typed keyword arguments, for tasks and tools: their JSON Schema, and their checking."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from capd.core.errors import InvalidArgument
+
+
+class Arguments:
+    def __init__(self, owner: str, types: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
+        """`owner`, such as "the task count_lines", is for error messages."""
+        self._owner = owner
+        self._names = list(types)
+        try:
+            self._defaults = {name: msgspec.to_builtins(value) for name, value in defaults.items()}
+            self._struct = msgspec.defstruct("Arguments", list(types.items()))
+            self.schema = self._build_schema()
+        except (TypeError, ValueError) as error:
+            raise InvalidArgument(
+                f"The arguments of {owner} must have types and defaults that JSON can hold: {error}"
+            ) from None
+
+    def check(self, given: Mapping[str, Any], *, strict: bool = True) -> dict[str, Any]:
+        """Every argument, as its type. Unless `strict`, "5" passes for a number, and so on."""
+        takes = f"It takes: {', '.join(self._names) or 'none'}."
+        owner = self._owner[0].upper() + self._owner[1:]
+        for name in given:
+            if name not in self._names:
+                raise InvalidArgument(f"{owner} has no argument {name!r:.80}. {takes}")
+        values = {**self._defaults, **given}
+        for name in self._names:
+            if name not in values:
+                raise InvalidArgument(f"{owner} needs the argument {name!r}. {takes}")
+        try:
+            checked = msgspec.convert(msgspec.to_builtins(values), self._struct, strict=strict)
+        except (TypeError, ValueError, RecursionError, msgspec.ValidationError) as error:
+            problem = str(error).replace(" - at `$.", " for `")
+            raise InvalidArgument(f"Wrong argument for {self._owner}: {problem}.") from None
+        return msgspec.structs.asdict(checked)
+
+    def _build_schema(self) -> dict[str, Any]:
+        (reference,), definitions = msgspec.json.schema_components([self._struct])
+        properties = definitions.pop(reference["$ref"].rpartition("/")[2])["properties"]
+        for name, value in self._defaults.items():
+            properties[name]["default"] = value
+        schema = {
+            "type": "object",
+            "properties": properties,
+            "required": [name for name in self._names if name not in self._defaults],
+            "additionalProperties": False,
+        }
+        return {**schema, "$defs": definitions} if definitions else schema

@@ -1,0 +1,1 @@
+"""What an author writes against: environments and tasks."""

@@ -1,0 +1,89 @@
+"""Reading an environment file."""
+
+import sys
+import types
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from capd.core import blame
+from capd.core.capability import Capability
+from capd.core.errors import BadEnvironment
+from capd.environment.environment import Environment, TaskDefinition
+from capd.environment.task import Task, args_of
+
+
+@dataclass(frozen=True)
+class LoadedEnvironment:
+    environment: Environment
+    file: Path
+    capabilities: Mapping[str, Capability]
+    tasks: Mapping[str, TaskDefinition]
+    taskset: list[tuple[str, dict[str, Any]]]
+    """Each task's name and arguments, for an eval that is given no task file."""
+
+
+def load_environment(path: str | Path) -> LoadedEnvironment:
+    file = Path(path).resolve()
+    try:
+        source = file.read_bytes()
+    except OSError as error:
+        raise BadEnvironment(
+            f"The environment file {path} cannot be read: {error.strerror}. "
+            "`capd init DIR` writes one to start from."
+        ) from None
+    try:
+        module = run_as_module(file, source)
+        environment = _only_environment(module, path)
+        taskset = _taskset(environment, vars(module).get("tasks"), path)
+    except BadEnvironment:
+        raise
+    except (Exception, SystemExit) as error:
+        raise BadEnvironment(f"{path} cannot be loaded: {blame.describe(error)}") from None
+    return LoadedEnvironment(
+        environment, file, environment._capabilities, environment._tasks, taskset
+    )
+
+
+def run_as_module(file: Path, source: bytes) -> types.ModuleType:
+    """Runs a user's file as an import would, with the modules beside it importable."""
+    name = file.stem.replace(".", "_")
+    while name in sys.modules or name in sys.stdlib_module_names:
+        name = f"_{name}"
+    module = sys.modules[name] = types.ModuleType(name)
+    module.__file__ = str(file)
+    sys.path.insert(0, str(file.parent))
+    exec(compile(source, file, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _only_environment(module: types.ModuleType, path: str | Path) -> Environment:
+    if isinstance(named := vars(module).get("env"), Environment):
+        return named
+    found = {value for value in vars(module).values() if isinstance(value, Environment)}
+    if len(found) != 1:
+        raise BadEnvironment(
+            f"{path} defines {len(found) or 'no'} environments. It needs a line such as: "
+            'env = capd.Environment("name", [Shell()])'
+        )
+    return found.pop()
+
+
+def _taskset(
+    environment: Environment, listed: object, path: str | Path
+) -> list[tuple[str, dict[str, Any]]]:
+    if listed is None or isinstance(listed, types.ModuleType):
+        return [(name, {}) for name in environment._tasks]
+    if not isinstance(listed, Iterable):
+        raise BadEnvironment(f"`tasks` in {path} must be a list, such as [MyTask(n=1)].")
+    names = {definition.cls: name for name, definition in reversed(environment._tasks.items())}
+    taskset = []
+    for task in listed:
+        if not isinstance(task, Task) or type(task) not in names:
+            raise BadEnvironment(
+                f"`tasks` in {path} holds {task!r:.80}. Each item must be an instance, such as "
+                "MyTask(n=1), of a class that has @env.task."
+            )
+        taskset.append((names[type(task)], args_of(task)))
+    return taskset
