@@ -1,0 +1,61 @@
+"""What a simulator or a driver implements to become a `Robot`."""
+
+import abc
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+from capd.capabilities.robot.spaces import RobotSpec
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """What came of one action. The agent sees all of it."""
+
+    reward: float = 0.0
+    terminated: bool = False
+    """The episode reached an end of its own."""
+    truncated: bool = False
+    """The episode was cut short."""
+    success: bool | None = None
+    """Whether the goal is met now. None where there is no goal."""
+    reason: str = ""
+    """Why the episode ended, if it did."""
+    info: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Backend(abc.ABC):
+    """One robot for one session, in a worker process, so its methods may block.
+
+    capd checks and clamps actions, plays chunks, sums rewards and refuses steps after the end. A
+    `capd.Error` that a method raises reaches the caller as it is, and the backend goes on. Any
+    other exception counts as a crash.
+    """
+
+    @abc.abstractmethod
+    def spec(self) -> RobotSpec: ...
+
+    @abc.abstractmethod
+    def reset(self, seed: int | None, options: Mapping[str, Any]) -> None:
+        """Begins an episode. The first has a seed; None means that the random stream goes on."""
+
+    @abc.abstractmethod
+    def step(self, action: NDArray[Any]) -> Outcome:
+        """Applies a finite action that has the spec's shape, type and bounds."""
+
+    @abc.abstractmethod
+    def observe(self) -> Mapping[str, Any]:
+        """Every part of the spec's observation but the cameras' frames."""
+
+    def render(self, camera: str) -> NDArray[Any]:
+        """The spec's part `image.<camera>`. It is called only for frames that are wanted."""
+        raise NotImplementedError(f"the spec has the camera {camera!r}, so define render()")
+
+    def truth(self) -> Mapping[str, Any]:
+        """What only a grader may know."""
+        return {}
+
+    def close(self) -> None:  # noqa: B027
+        """The session ends. The process may go on to serve another."""

@@ -1,0 +1,135 @@
+"""The daemon's side of the worker processes: a pool of warm ones, and a session's loan of one."""
+
+import asyncio
+import contextlib
+import os
+import socket
+from typing import TYPE_CHECKING
+
+from capd.capabilities.robot import orders
+from capd.capabilities.robot.orders import Order
+from capd.core import errors
+from capd.core.capability import Host, Worker
+
+if TYPE_CHECKING:
+    from capd.capabilities.robot.capability import Robot
+
+_CLOSE_TIMEOUT = 5.0
+
+
+class Pool:
+    """Keeps workers between sessions, as loading a simulator takes far longer than a reset."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._idle: list[Worker] = []
+        self._capacity = min(max(4, len(os.sched_getaffinity(0))), 16)
+
+    async def take(self) -> Worker:
+        while self._idle:
+            if (worker := self._idle.pop()).alive:
+                return worker
+        return await self._host.start_worker("the robot's simulator", _work)
+
+    def give_back(self, worker: Worker) -> None:
+        if len(self._idle) < self._capacity:
+            self._idle.append(worker)
+        else:
+            worker.kill()
+
+    def close(self) -> None:
+        self._capacity = 0
+        while self._idle:
+            self._idle.pop().kill()
+
+
+class Loan:
+    """One session's worker, taken on first use. Its user gives one order at a time."""
+
+    def __init__(self, pool: Pool, seed: int, timeout: float) -> None:
+        self._pool = pool
+        self._begin = Order.BEGIN + orders.NUMBER.pack(seed % (1 << 64))
+        self._timeout = timeout
+        self._worker: Worker | None = None
+        self._crash: errors.Error | None = None
+        self._exchange: asyncio.Task[bytes | errors.Error] | None = None
+
+    async def ask(self, order: Order, body: bytes = b"") -> memoryview:
+        # An order outlives its caller: cancelling it would kill the worker, and with it the state
+        # that is about to be graded.
+        if self._exchange and not self._exchange.done():
+            await asyncio.wait([self._exchange])
+        self._exchange = asyncio.create_task(self._carry_out(order, body))
+        try:
+            reply = await asyncio.shield(self._exchange)
+        finally:
+            if self._exchange.done():
+                self._exchange = None
+        if isinstance(reply, errors.Error):
+            raise reply
+        return orders.body_of(reply)
+
+    async def close(self) -> None:
+        if self._exchange and not self._exchange.done():
+            self._exchange.cancel()
+            await asyncio.wait([self._exchange])
+        if self._worker is None:
+            return
+        try:
+            with contextlib.suppress(errors.Error, TimeoutError):
+                async with asyncio.timeout(_CLOSE_TIMEOUT):
+                    orders.body_of(await self._worker.request(Order.END.value))
+                self._pool.give_back(self._worker)
+                self._worker = None
+        finally:
+            self._discard()
+
+    async def _carry_out(self, order: Order, body: bytes) -> bytes | errors.Error:
+        if order is Order.RESET and not (self._worker and self._worker.alive):
+            self._discard()
+            self._crash = None
+        if self._crash:
+            return self._crash.with_traceback(None)
+        try:
+            async with asyncio.timeout(self._timeout):
+                worker = self._worker or await self._borrow()
+                reply = await worker.request(order + body)
+            orders.body_of(reply)
+        except errors.Crashed as error:
+            return self._lose(str(error))
+        except errors.Error as error:
+            return error
+        except TimeoutError:
+            return self._lose(
+                f"The robot's backend gave no answer in {self._timeout:g} s and was killed. "
+                "If it needs longer, raise Robot(timeout=)."
+            )
+        except asyncio.CancelledError:
+            self._discard()
+            raise
+        return reply
+
+    async def _borrow(self) -> Worker:
+        self._worker = await self._pool.take()
+        try:
+            orders.body_of(await self._worker.request(self._begin))
+        except errors.Error:
+            self._discard()
+            raise
+        return self._worker
+
+    def _lose(self, cause: str) -> errors.Error:
+        self._discard()
+        self._crash = errors.Crashed(f"{cause} The episode is lost: reset() begins a new one.")
+        return self._crash
+
+    def _discard(self) -> None:
+        if self._worker:
+            self._worker.kill()
+            self._worker = None
+
+
+def _work(robot: "Robot", connection: socket.socket) -> None:
+    from capd.capabilities.robot.runner import answer_orders  # keeps NumPy out of the daemon
+
+    answer_orders(robot._backend, connection)

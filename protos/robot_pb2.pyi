@@ -1,0 +1,177 @@
+from capd.protos import common_pb2 as _common_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class RobotValue(_message.Message):
+    __slots__ = ("array", "flag", "integer", "number", "text", "list", "tuple", "record")
+    class Items(_message.Message):
+        __slots__ = ("items",)
+        ITEMS_FIELD_NUMBER: _ClassVar[int]
+        items: _containers.RepeatedCompositeFieldContainer[RobotValue]
+        def __init__(self, items: _Optional[_Iterable[_Union[RobotValue, _Mapping]]] = ...) -> None: ...
+    ARRAY_FIELD_NUMBER: _ClassVar[int]
+    FLAG_FIELD_NUMBER: _ClassVar[int]
+    INTEGER_FIELD_NUMBER: _ClassVar[int]
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    LIST_FIELD_NUMBER: _ClassVar[int]
+    TUPLE_FIELD_NUMBER: _ClassVar[int]
+    RECORD_FIELD_NUMBER: _ClassVar[int]
+    array: _common_pb2.Array
+    flag: bool
+    integer: int
+    number: float
+    text: str
+    list: RobotValue.Items
+    tuple: RobotValue.Items
+    record: RobotRecord
+    def __init__(self, array: _Optional[_Union[_common_pb2.Array, _Mapping]] = ..., flag: bool = ..., integer: _Optional[int] = ..., number: _Optional[float] = ..., text: _Optional[str] = ..., list: _Optional[_Union[RobotValue.Items, _Mapping]] = ..., tuple: _Optional[_Union[RobotValue.Items, _Mapping]] = ..., record: _Optional[_Union[RobotRecord, _Mapping]] = ...) -> None: ...
+
+class RobotRecord(_message.Message):
+    __slots__ = ("fields",)
+    class Field(_message.Message):
+        __slots__ = ("name", "value")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        value: RobotValue
+        def __init__(self, name: _Optional[str] = ..., value: _Optional[_Union[RobotValue, _Mapping]] = ...) -> None: ...
+    FIELDS_FIELD_NUMBER: _ClassVar[int]
+    fields: _containers.RepeatedCompositeFieldContainer[RobotRecord.Field]
+    def __init__(self, fields: _Optional[_Iterable[_Union[RobotRecord.Field, _Mapping]]] = ...) -> None: ...
+
+class RobotSpace(_message.Message):
+    __slots__ = ("box",)
+    class Box(_message.Message):
+        __slots__ = ("dtype", "shape", "low", "high", "names", "units")
+        DTYPE_FIELD_NUMBER: _ClassVar[int]
+        SHAPE_FIELD_NUMBER: _ClassVar[int]
+        LOW_FIELD_NUMBER: _ClassVar[int]
+        HIGH_FIELD_NUMBER: _ClassVar[int]
+        NAMES_FIELD_NUMBER: _ClassVar[int]
+        UNITS_FIELD_NUMBER: _ClassVar[int]
+        dtype: str
+        shape: _containers.RepeatedScalarFieldContainer[int]
+        low: _common_pb2.Array
+        high: _common_pb2.Array
+        names: _containers.RepeatedScalarFieldContainer[str]
+        units: _containers.RepeatedScalarFieldContainer[str]
+        def __init__(self, dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., low: _Optional[_Union[_common_pb2.Array, _Mapping]] = ..., high: _Optional[_Union[_common_pb2.Array, _Mapping]] = ..., names: _Optional[_Iterable[str]] = ..., units: _Optional[_Iterable[str]] = ...) -> None: ...
+    BOX_FIELD_NUMBER: _ClassVar[int]
+    box: RobotSpace.Box
+    def __init__(self, box: _Optional[_Union[RobotSpace.Box, _Mapping]] = ...) -> None: ...
+
+class RobotSpecRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class RobotSpec(_message.Message):
+    __slots__ = ("name", "action", "observation", "control_hz")
+    class Part(_message.Message):
+        __slots__ = ("name", "space")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        SPACE_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        space: RobotSpace
+        def __init__(self, name: _Optional[str] = ..., space: _Optional[_Union[RobotSpace, _Mapping]] = ...) -> None: ...
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ACTION_FIELD_NUMBER: _ClassVar[int]
+    OBSERVATION_FIELD_NUMBER: _ClassVar[int]
+    CONTROL_HZ_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    action: RobotSpace
+    observation: _containers.RepeatedCompositeFieldContainer[RobotSpec.Part]
+    control_hz: float
+    def __init__(self, name: _Optional[str] = ..., action: _Optional[_Union[RobotSpace, _Mapping]] = ..., observation: _Optional[_Iterable[_Union[RobotSpec.Part, _Mapping]]] = ..., control_hz: _Optional[float] = ...) -> None: ...
+
+class RobotCameras(_message.Message):
+    __slots__ = ("names",)
+    NAMES_FIELD_NUMBER: _ClassVar[int]
+    names: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, names: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class RobotResetRequest(_message.Message):
+    __slots__ = ("seed", "options", "cameras")
+    SEED_FIELD_NUMBER: _ClassVar[int]
+    OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    CAMERAS_FIELD_NUMBER: _ClassVar[int]
+    seed: int
+    options: RobotRecord
+    cameras: RobotCameras
+    def __init__(self, seed: _Optional[int] = ..., options: _Optional[_Union[RobotRecord, _Mapping]] = ..., cameras: _Optional[_Union[RobotCameras, _Mapping]] = ...) -> None: ...
+
+class RobotObserveRequest(_message.Message):
+    __slots__ = ("cameras",)
+    CAMERAS_FIELD_NUMBER: _ClassVar[int]
+    cameras: RobotCameras
+    def __init__(self, cameras: _Optional[_Union[RobotCameras, _Mapping]] = ...) -> None: ...
+
+class RobotObservation(_message.Message):
+    __slots__ = ("parts", "frames")
+    class FramesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: _common_pb2.Array
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[_common_pb2.Array, _Mapping]] = ...) -> None: ...
+    PARTS_FIELD_NUMBER: _ClassVar[int]
+    FRAMES_FIELD_NUMBER: _ClassVar[int]
+    parts: RobotRecord
+    frames: _containers.MessageMap[str, _common_pb2.Array]
+    def __init__(self, parts: _Optional[_Union[RobotRecord, _Mapping]] = ..., frames: _Optional[_Mapping[str, _common_pb2.Array]] = ...) -> None: ...
+
+class RobotStepRequest(_message.Message):
+    __slots__ = ("action", "cameras")
+    ACTION_FIELD_NUMBER: _ClassVar[int]
+    CAMERAS_FIELD_NUMBER: _ClassVar[int]
+    action: RobotValue
+    cameras: RobotCameras
+    def __init__(self, action: _Optional[_Union[RobotValue, _Mapping]] = ..., cameras: _Optional[_Union[RobotCameras, _Mapping]] = ...) -> None: ...
+
+class RobotPlayRequest(_message.Message):
+    __slots__ = ("actions", "cameras")
+    ACTIONS_FIELD_NUMBER: _ClassVar[int]
+    CAMERAS_FIELD_NUMBER: _ClassVar[int]
+    actions: RobotValue
+    cameras: RobotCameras
+    def __init__(self, actions: _Optional[_Union[RobotValue, _Mapping]] = ..., cameras: _Optional[_Union[RobotCameras, _Mapping]] = ...) -> None: ...
+
+class RobotStep(_message.Message):
+    __slots__ = ("observation", "reward", "terminated", "truncated", "info", "steps")
+    OBSERVATION_FIELD_NUMBER: _ClassVar[int]
+    REWARD_FIELD_NUMBER: _ClassVar[int]
+    TERMINATED_FIELD_NUMBER: _ClassVar[int]
+    TRUNCATED_FIELD_NUMBER: _ClassVar[int]
+    INFO_FIELD_NUMBER: _ClassVar[int]
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    observation: RobotObservation
+    reward: float
+    terminated: bool
+    truncated: bool
+    info: RobotRecord
+    steps: int
+    def __init__(self, observation: _Optional[_Union[RobotObservation, _Mapping]] = ..., reward: _Optional[float] = ..., terminated: bool = ..., truncated: bool = ..., info: _Optional[_Union[RobotRecord, _Mapping]] = ..., steps: _Optional[int] = ...) -> None: ...
+
+class RobotStateRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class RobotState(_message.Message):
+    __slots__ = ("success", "episode_return", "steps", "reason", "truth")
+    SUCCESS_FIELD_NUMBER: _ClassVar[int]
+    EPISODE_RETURN_FIELD_NUMBER: _ClassVar[int]
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    TRUTH_FIELD_NUMBER: _ClassVar[int]
+    success: bool
+    episode_return: float
+    steps: int
+    reason: str
+    truth: RobotRecord
+    def __init__(self, success: bool = ..., episode_return: _Optional[float] = ..., steps: _Optional[int] = ..., reason: _Optional[str] = ..., truth: _Optional[_Union[RobotRecord, _Mapping]] = ...) -> None: ...
