@@ -1,0 +1,176 @@
+"""The Shell service of one session."""
+
+import asyncio
+import contextlib
+import secrets
+import signal
+from collections.abc import AsyncIterator
+from typing import Generic, TypeVar
+
+from google.protobuf.message import Message
+
+from capd.capabilities.shell import wire
+from capd.capabilities.shell.commands import Launcher, checked
+from capd.capabilities.shell.files_service import FileService
+from capd.capabilities.shell.finishing import to_the_end
+from capd.capabilities.shell.spawned import Spawned
+from capd.capabilities.shell.terminal import Terminal
+from capd.core import errors
+from capd.core.capability import Caller
+from capd.core.role import Role
+from capd.protos import shell_pb2 as pb
+
+T = TypeVar("T")
+
+_MOST_HANDLES = 64  # for each role, so that an agent cannot use up the grader's
+_TRACED_BYTES = 64 << 10
+
+
+class _Handles(Generic[T]):
+    """Processes or terminals by id. To an agent, the controller's do not exist."""
+
+    def __init__(self, what: str) -> None:
+        self._what = what
+        self._by_role: dict[Role, dict[str, T]] = {role: {} for role in Role}
+
+    def owned(self, role: Role) -> dict[str, T]:
+        return self._by_role[role]
+
+    def visible(self, role: Role) -> dict[str, T]:
+        agents = self._by_role[Role.AGENT]
+        return self._by_role[role] | agents
+
+    def require_room(self, role: Role) -> None:
+        if len(self.owned(role)) >= _MOST_HANDLES:
+            raise errors.LimitExceeded(
+                f"A session holds at most {_MOST_HANDLES} {self._what} handles. Close one first."
+            )
+
+    def add(self, item: T, role: Role) -> str:
+        id = f"{self._what}-{secrets.token_hex(6)}"
+        self.owned(role)[id] = item
+        return id
+
+    def get(self, id: str, role: Role) -> T:
+        visible = self.visible(role)
+        if id not in visible:
+            raise errors.unknown(f"open {self._what}", id[:80], visible)
+        return visible[id]
+
+    def pop(self, id: str, role: Role) -> T | None:
+        return self.owned(role).pop(id, None) or self.owned(Role.AGENT).pop(id, None)
+
+
+class ShellService(FileService):
+    def __init__(self, launcher: Launcher) -> None:
+        super().__init__(launcher.sandbox, launcher.limits)
+        self._launcher = launcher
+        self._terminals = _Handles[Terminal]("terminal")
+        self._processes = _Handles[Spawned]("process")
+        self._spawning = asyncio.Lock()
+
+    async def run(self, request: pb.RunRequest, caller: Caller) -> pb.RunResult:
+        command, timeout = checked(request.command), _timeout(request)
+        if request.terminal:
+            terminal = self._terminals.get(request.terminal, caller.role)
+            return await terminal.run(command, request.stdin, timeout)
+        return await self._launcher.run(command, request.stdin, timeout, caller.role)
+
+    async def open_terminal(
+        self, request: pb.OpenTerminalRequest, caller: Caller
+    ) -> pb.ShellHandle:
+        terminal = Terminal(self._launcher, caller.role, wire.checked_env(request.env))
+        if request.cwd:
+            await terminal.start_in(wire.path_text(request.cwd))
+        self._terminals.require_room(caller.role)
+        return pb.ShellHandle(id=self._terminals.add(terminal, caller.role))
+
+    async def close_terminal(self, request: pb.ShellHandle, caller: Caller) -> pb.ShellDone:
+        if terminal := self._terminals.pop(request.id, caller.role):
+            await to_the_end(terminal.close())
+        return pb.ShellDone()
+
+    async def spawn(self, request: pb.SpawnRequest, caller: Caller) -> pb.ProcessInfo:
+        checked(request.command)
+        async with self._spawning:
+            owned = self._processes.owned(caller.role)
+            exited = [id for id, one in owned.items() if one.exit_code is not None]
+            if exited and len(owned) >= _MOST_HANDLES:
+                owned.pop(exited[0]).release()
+            self._processes.require_room(caller.role)
+            spawned = await Spawned.start(self._launcher, request, caller.role)
+            return _info(self._processes.add(spawned, caller.role), spawned)
+
+    async def get_process(self, request: pb.ShellHandle, caller: Caller) -> pb.ProcessInfo:
+        return _info(request.id, self._processes.get(request.id, caller.role))
+
+    async def list_processes(
+        self, request: pb.ListProcessesRequest, caller: Caller
+    ) -> pb.ProcessList:
+        visible = self._processes.visible(caller.role)
+        return pb.ProcessList(processes=[_info(id, one) for id, one in visible.items()])
+
+    async def read_output(
+        self, request: pb.ReadOutputRequest, caller: Caller
+    ) -> AsyncIterator[pb.OutputChunk]:
+        spawned = self._processes.get(request.id, caller.role)
+        async with contextlib.aclosing(spawned.output(request.offset, request.follow)) as chunks:
+            async for chunk in chunks:
+                yield chunk
+
+    async def write_input(self, request: pb.WriteInputRequest, caller: Caller) -> pb.ShellDone:
+        spawned = self._processes.get(request.id, caller.role)
+        await spawned.write(request.data, request.close, _timeout(request))
+        return pb.ShellDone()
+
+    async def signal_process(self, request: pb.SignalRequest, caller: Caller) -> pb.ShellDone:
+        spawned = self._processes.get(request.id, caller.role)
+        number = signal.Signals.__members__.get("SIG" + request.signal.upper().removeprefix("SIG"))
+        if number is None:
+            raise errors.InvalidArgument(f"{request.signal!r:.80} is not a signal, as SIGTERM is.")
+        await spawned.process.signal(int(number))
+        return pb.ShellDone()
+
+    async def resize_pty(self, request: pb.ResizeRequest, caller: Caller) -> pb.ShellDone:
+        self._processes.get(request.id, caller.role).resize(request.size)
+        return pb.ShellDone()
+
+    async def wait_process(self, request: pb.WaitRequest, caller: Caller) -> pb.RunResult:
+        return await self._processes.get(request.id, caller.role).wait(_timeout(request))
+
+    async def kill_process(self, request: pb.ShellHandle, caller: Caller) -> pb.ShellDone:
+        await self._processes.get(request.id, caller.role).kill()
+        return pb.ShellDone()
+
+    async def close_process(self, request: pb.ShellHandle, caller: Caller) -> pb.ShellDone:
+        if spawned := self._processes.pop(request.id, caller.role):
+            try:
+                await to_the_end(spawned.kill())
+            finally:
+                spawned.release()
+        return pb.ShellDone()
+
+    def for_trace(self, response: Message) -> Message:
+        if isinstance(response, pb.TreePiece) and response.data:
+            return pb.TreePiece(entry=response.entry if response.HasField("entry") else None)
+        if isinstance(response, pb.FileContent) and response.ByteSize() > _TRACED_BYTES:
+            return pb.FileContent(large=True)
+        return response
+
+    async def close(self) -> None:
+        for terminal in self._terminals.visible(Role.CONTROLLER).values():
+            terminal.release()
+        for spawned in self._processes.visible(Role.CONTROLLER).values():
+            spawned.release()
+        self._launcher.drains.close()
+
+
+def _timeout(request: pb.RunRequest | pb.WaitRequest | pb.WriteInputRequest) -> float:
+    given = request.HasField("timeout")
+    return wire.checked_timeout(request.timeout) if given else wire.DEFAULT_TIMEOUT
+
+
+def _info(id: str, spawned: Spawned) -> pb.ProcessInfo:
+    return pb.ProcessInfo(
+        id=id, pid=spawned.process.pid, command=spawned.command, exit_code=spawned.exit_code
+    )

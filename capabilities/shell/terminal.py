@@ -1,0 +1,108 @@
+"""A terminal: one bash after another, each taking over the state of the last."""
+
+import asyncio
+import os
+import posixpath
+from collections.abc import Mapping
+
+from capd.capabilities.shell import bash_script
+from capd.capabilities.shell.bash import Bash
+from capd.capabilities.shell.commands import BASH, Launcher
+from capd.core import errors
+from capd.core.role import Role
+from capd.core.sandbox import WORKSPACE
+from capd.protos import shell_pb2 as pb
+
+
+class Terminal:
+    """Its bash starts with the first command."""
+
+    def __init__(self, launcher: Launcher, role: Role, env: Mapping[str, str]) -> None:
+        self._launcher = launcher
+        self._role = role
+        self._env = env
+        self._home: str | None = None
+        self._bash: Bash | None = None
+        self._state: int | None = None  # a file in memory, which only bash reads and writes
+        self._status = 0
+        self._turn = asyncio.Lock()
+        self._closed = False
+
+    async def start_in(self, cwd: str) -> None:
+        self._home = await self._folder(cwd)
+
+    async def run(self, command: pb.Command, stdin: bytes, timeout: float) -> pb.RunResult:
+        cwd = await self._folder(command.cwd) if command.cwd else ""
+        try:
+            async with asyncio.timeout(timeout):
+                await self._turn.acquire()
+        except TimeoutError:
+            raise errors.Timeout(
+                f"The terminal was busy with another command for {timeout:g} s, so this one did "
+                "not run. Wait for that one, or open a second terminal."
+            ) from None
+        try:
+            script = bash_script.command(command, cwd, bool(stdin), self._status)
+            result = await self._run(script, stdin, timeout)
+            self._status = result.exit_code
+            return result
+        finally:
+            self._turn.release()
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._bash:
+            self._bash.give_up()
+        async with self._turn:
+            try:
+                if self._bash:
+                    await self._bash.leave()
+            finally:
+                self.release()
+
+    def release(self) -> None:
+        """Lets go of its descriptors, and kills nothing."""
+        self._drop_bash()
+        if self._state is not None:
+            os.close(self._state)
+            self._state = None
+
+    async def _run(self, script: bytes, stdin: bytes, timeout: float) -> pb.RunResult:
+        self._require_open()
+        restarted = self._bash is not None and not self._bash.alive
+        if restarted:
+            self._drop_bash()
+        self._bash = bash = self._bash or await self._start()
+        self._require_open()
+        if bash is None:
+            message = f"The terminal cannot start: {BASH} is missing or broken.\n"
+            return pb.RunResult(exit_code=127, stderr=message.encode(), restarted=restarted)
+        result = await bash.run(script, stdin, timeout)
+        self._require_open()
+        result.restarted = restarted or not bash.alive
+        if not bash.alive:
+            self._drop_bash()
+        return result
+
+    async def _start(self) -> Bash | None:
+        if self._state is not None:
+            if bash := await Bash.start(self._launcher, self._role, self._env, self._state):
+                return bash
+            self.release()  # the state itself may be what keeps bash from starting
+        self._state = os.memfd_create("state")
+        os.write(self._state, bash_script.first_state(self._home))
+        return await Bash.start(self._launcher, self._role, self._env, self._state)
+
+    def _drop_bash(self) -> None:
+        if self._bash:
+            self._bash.release()
+            self._bash = None
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise errors.NotFound("The terminal was closed. Open another with shell.terminal().")
+
+    async def _folder(self, path: str) -> str:
+        if (await self._launcher.sandbox.stat(path)).kind != "folder":
+            raise errors.FileError(f"{path!r} is not a folder, so nothing can start in it.")
+        return posixpath.join(WORKSPACE, path)
