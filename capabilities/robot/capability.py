@@ -110,9 +110,10 @@ class Robot(Capability):
 
 
 def _simulated_so101(scene: str, cameras: Mapping[str, tuple[int, int]]) -> "Backend":
-    from capd.capabilities.robot.so101.simulated import SimulatedArm
+    from capd.capabilities.robot.simulator import Simulator
+    from capd.capabilities.robot.so101.scenes import SCENES
 
-    return SimulatedArm(scene, cameras)
+    return Simulator("so101", SCENES, scene, cameras)
 
 
 def _require(packages: Iterable[str], needed_for: str) -> None:

@@ -32,9 +32,9 @@ def refusal(error: errors.Error) -> bytes:
     return REFUSED + message.SerializeToString()
 
 
-def body_of(reply: bytes) -> memoryview:
+def body_of(reply: bytes) -> bytes:
     """Raises the error that a refusal carries."""
     if reply[:1] == REFUSED:
         error = common_pb2.Error.FromString(reply[1:])
         raise errors.from_kind(error.kind, error.message)
-    return memoryview(reply)[1:]
+    return reply[1:]

@@ -44,7 +44,8 @@ class RobotService(Service):
             return pb.RobotObservation(parts=response.parts)
         if isinstance(response, pb.RobotStep) and response.observation.frames:
             fields = {field.name: value for field, value in response.ListFields()}
-            return pb.RobotStep(**fields | {"observation": self.for_trace(response.observation)})
+            fields["observation"] = self.for_trace(response.observation)
+            return pb.RobotStep(**fields)
         return response
 
     async def close(self) -> None:

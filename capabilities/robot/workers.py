@@ -54,7 +54,7 @@ class Loan:
         self._crash: errors.Error | None = None
         self._exchange: asyncio.Task[bytes | errors.Error] | None = None
 
-    async def ask(self, order: Order, body: bytes = b"") -> memoryview:
+    async def ask(self, order: Order, body: bytes = b"") -> bytes:
         # An order outlives its caller: cancelling it would kill the worker, and with it the state
         # that is about to be graded.
         if self._exchange and not self._exchange.done():
@@ -67,7 +67,7 @@ class Loan:
                 self._exchange = None
         if isinstance(reply, errors.Error):
             raise reply
-        return orders.body_of(reply)
+        return reply
 
     async def close(self) -> None:
         if self._exchange and not self._exchange.done():
@@ -93,8 +93,7 @@ class Loan:
         try:
             async with asyncio.timeout(self._timeout):
                 worker = self._worker or await self._borrow()
-                reply = await worker.request(order + body)
-            orders.body_of(reply)
+                return orders.body_of(await worker.request(order + body))
         except errors.Crashed as error:
             return self._lose(str(error))
         except errors.Error as error:
@@ -107,7 +106,6 @@ class Loan:
         except asyncio.CancelledError:
             self._discard()
             raise
-        return reply
 
     async def _borrow(self) -> Worker:
         self._worker = await self._pool.take()
