@@ -1,0 +1,17 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from capd.core.limits import Limits
+from capd.core.sandbox import SandboxNeeds
+
+
+@dataclass(frozen=True)
+class SandboxConfig:
+    needs: SandboxNeeds
+    limits: Limits
+    scratch: Path
+    """A private folder, which the daemon removes."""
+    hidden: Sequence[Path]
+    """Host paths that no session may see."""
+    isolated: bool

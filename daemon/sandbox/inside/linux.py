@@ -1,0 +1,146 @@
+"""The system calls that Python does not wrap."""
+
+import ctypes
+import os
+import signal
+import struct
+
+NEW_MOUNTS = 0x00020000
+NEW_CGROUP = 0x02000000
+NEW_UTS = 0x04000000
+NEW_IPC = 0x08000000
+NEW_USER = 0x10000000
+NEW_PIDS = 0x20000000
+NEW_NETWORK = 0x40000000
+
+MS_READ_ONLY = 1
+MS_NOSUID = 2
+MS_NODEV = 4
+MS_NOEXEC = 8
+MS_BIND = 1 << 12
+MS_RECURSIVE = 1 << 14
+MS_PRIVATE = 1 << 18
+MS_SLAVE = 1 << 19
+
+PR_SET_DUMPABLE = 4
+PR_SET_NAME = 15
+PR_SET_SECCOMP = 22
+PR_CAPBSET_DROP = 24
+PR_SET_CHILD_SUBREAPER = 36
+PR_SET_NO_NEW_PRIVS = 38
+
+AT_FDCWD = -100
+RLIMIT_LOCKS = 10
+
+MACHINE = os.uname().machine
+_NUMBERS = {
+    "x86_64": {"clone": 56, "pivot_root": 155, "capset": 126, "prlimit64": 302},
+    "aarch64": {"clone": 220, "pivot_root": 41, "capset": 91, "prlimit64": 261},
+}
+SUPPORTED_MACHINES = tuple(_NUMBERS)
+_SYSCALLS = {"open_tree": 428, "move_mount": 429, "openat2": 437, "mount_setattr": 442}
+_SYSCALLS.update(_NUMBERS.get(MACHINE, {}))
+
+_AT_EMPTY_PATH = 0x1000
+_AT_RECURSIVE = 0x8000
+_ATTR_READ_ONLY = 1
+_ATTR_IDMAP = 0x100000
+
+# PyDLL keeps the interpreter's lock through a call, so the child of `clone` holds it too.
+_libc = ctypes.PyDLL(None, use_errno=True)
+_libc.syscall.restype = ctypes.c_long
+
+
+def _call(name: str, *arguments: int | bytes | None, about: str = "") -> int:
+    words = [ctypes.c_long(a) if isinstance(a, int) else a for a in arguments]
+    if name in _SYSCALLS:
+        result: int = _libc.syscall(ctypes.c_long(_SYSCALLS[name]), *words)
+    else:
+        result = getattr(_libc, name)(*words)
+    if result == -1:
+        number = ctypes.get_errno()
+        raise OSError(number, f"{about}: {os.strerror(number)}" if about else os.strerror(number))
+    return result
+
+
+def fork_into(namespaces: int) -> int:
+    """Like `os.fork`, but one step makes the child PID 1. For a process with a single thread."""
+    return _call("clone", namespaces | signal.SIGCHLD, 0, 0, 0, 0, about="making namespaces")
+
+
+def unshare(namespaces: int) -> None:
+    _call("unshare", namespaces, about="making namespaces")
+
+
+def prctl(option: int, first: int | bytes, second: int | bytes = 0) -> None:
+    _call("prctl", option, first, second, 0, 0, about=f"prctl {option}")
+
+
+def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str = "") -> None:
+    paths = os.fsencode(source), os.fsencode(target)
+    about = f"mounting {kind or source} on {target}"
+    _call("mount", *paths, kind.encode(), flags, options.encode() or None, about=about)
+
+
+def bind(source: str, target: str) -> None:
+    mount(source, target, flags=MS_BIND | MS_RECURSIVE)
+
+
+def make_read_only(path: str) -> None:
+    """Applies to the mounts beneath `path` too."""
+    change = struct.pack("4Q", _ATTR_READ_ONLY, 0, 0, 0)
+    arguments = AT_FDCWD, os.fsencode(path), _AT_RECURSIVE, change, len(change)
+    _call("mount_setattr", *arguments, about=f"making {path} read-only")
+
+
+def bind_idmapped(source: str, target: str, user_namespace: int) -> None:
+    """Shows `source` read-only at `target`, its owners translated by a user namespace's maps."""
+    tree = _call("open_tree", AT_FDCWD, os.fsencode(source), 1 | os.O_CLOEXEC)  # 1: clone it
+    try:
+        change = struct.pack("4Q", _ATTR_READ_ONLY | _ATTR_IDMAP, 0, 0, user_namespace)
+        _call("mount_setattr", tree, b"", _AT_EMPTY_PATH, change, len(change))
+        _call("move_mount", tree, b"", AT_FDCWD, os.fsencode(target), 4)  # 4: from the descriptor
+    finally:
+        os.close(tree)
+
+
+def make_root(path: str) -> None:
+    """Makes the mount at `path` the root, and lets go of every mount outside it."""
+    os.chdir(path)
+    _call("pivot_root", b".", b".", about="pivot_root")
+    _call("umount2", b".", 2, about="detaching the host's root")  # 2: MNT_DETACH
+    os.chdir("/")
+
+
+def open_path(path: str, flags: int = 0, folder: int = AT_FDCWD) -> int:
+    """An O_PATH descriptor, reached through none of /proc's links to open files."""
+    how = struct.pack("3Q", flags | os.O_PATH | os.O_CLOEXEC, 0, 2)  # 2: RESOLVE_NO_MAGICLINKS
+    return _call("openat2", folder, os.fsencode(path), how, len(how))
+
+
+def set_permitted_capabilities(mask: int) -> None:
+    """Leaves none effective or inheritable."""
+    header = struct.pack("Ii", 0x20080522, 0)
+    _call("capset", header, struct.pack("6I", 0, mask, 0, 0, 0, 0), about="capset")
+
+
+def set_file_ids(uid: int, gid: int) -> None:
+    """Sets whose rights apply to files. Leaving uid 0 suspends the capabilities over files."""
+    _call("setfsgid", gid)
+    _call("setfsuid", uid)
+
+
+def set_lock_limit(pid: int, soft: int, key: int) -> None:
+    """`key` rides in a spare argument, where the system call filter looks for it."""
+    _call("prlimit64", pid, RLIMIT_LOCKS, struct.pack("Qq", soft, -1), None, key)
+
+
+def write_setting(path: str, text: str) -> None:
+    try:
+        fd = os.open(path, os.O_WRONLY)
+        try:
+            os.write(fd, text.encode())
+        finally:
+            os.close(fd)
+    except OSError as error:
+        raise OSError(error.errno, f"writing {path}: {error.strerror}") from None

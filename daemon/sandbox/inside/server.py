@@ -1,0 +1,66 @@
+"""The fork server: a small loaded process that forks one supervisor for each sandbox."""
+
+import contextlib
+import gc
+import os
+import resource
+import signal
+import socket
+import sys
+
+from capd.daemon.sandbox.inside import idmap, linux, syscall_filter, wire
+from capd.daemon.sandbox.inside.supervisor import Supervisor
+
+
+def serve() -> None:
+    """Answers one request to prepare, then takes a socket for each sandbox, until stdin closes."""
+    daemon = socket.socket(fileno=os.dup(0))
+    os.dup2(1, 0)
+    tag_key = int.from_bytes(os.urandom(8)) >> 1
+    with contextlib.suppress(EOFError, ConnectionError):
+        (call, _, (stage, isolated, ids, wanted)), _ = wire.receive(daemon)
+        try:
+            os.chdir(stage)
+            views = _prepare(isolated, ids, wanted, tag_key)
+        except OSError as error:
+            wire.send(daemon, (call, wire.failure_of(error), None))
+            return
+        wire.send(daemon, (call, None, views))
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps the supervisors
+        while True:
+            (call, _, _), (fd,) = wire.receive(daemon)
+            failure = None
+            try:
+                pid = linux.fork_into(linux.NEW_USER | linux.NEW_PIDS) if isolated else os.fork()
+            except OSError as error:
+                pid, failure = -1, wire.failure_of(error)
+            if pid == 0:
+                try:
+                    daemon.close()
+                    Supervisor(socket.socket(fileno=fd), tag_key).run()
+                finally:
+                    os._exit(0)
+            os.close(fd)
+            wire.send(daemon, (call, failure, None))
+
+
+def _prepare(
+    isolated: bool, ids: tuple[int, int] | None, wanted: list[idmap.Wanted], tag_key: int
+) -> list[str | None]:
+    os.umask(0o022)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # PID 1 only gets the signals that it handles
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    views: list[str | None] = [None] * len(wanted)
+    if ids is not None:
+        uid, gid = ids
+        os.setgroups([])
+        views = idmap.make_views(wanted, uid, gid)
+        os.setresgid(gid, gid, gid)
+        os.setresuid(uid, uid, uid)
+    if isolated:
+        syscall_filter.install(tag_key)
+    linux.prctl(linux.PR_SET_NAME, b"capd-sandbox")
+    # A later import would load whatever a session has put at that path.
+    sys.meta_path.clear()
+    gc.freeze()
+    return views

@@ -1,0 +1,154 @@
+"""A sandbox's first process. It serves the daemon's calls, and ends when the daemon hangs up."""
+
+import contextlib
+import errno
+import fcntl
+import os
+import select
+import signal
+import socket
+from collections.abc import Callable
+from typing import Any
+
+from capd.daemon.sandbox.inside import linux, wire, world
+from capd.daemon.sandbox.inside.copying import copy_contents
+from capd.daemon.sandbox.inside.files import Files
+from capd.daemon.sandbox.inside.jobs import Jobs
+from capd.daemon.sandbox.inside.plan import WORKSPACE, Plan
+
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY
+_TIOCSPTLCK = 0x40045431
+_TIOCGPTPEER = 0x5441
+
+
+class Supervisor:
+    def __init__(self, daemon: socket.socket, tag_key: int) -> None:
+        self._daemon = daemon
+        self._tag_key = tag_key
+        self._plan: Plan | None = None
+        self._private_folder: str | None = None
+        self._given: list[int] = []  # the descriptors that came with the current request
+        # A call returns a value, or else descriptors, which the daemon then owns.
+        self._calls: dict[str, Callable[..., Any]] = {
+            "fill_workspace": lambda: copy_contents(self._given[0], self._changes),
+            "finish": self._finish,
+            "spawn": self._spawn,
+        }
+        self._opening_calls: dict[str, Callable[..., list[int]]] = {
+            "begin": self._begin,
+            "begin_unisolated": self._begin_unisolated,
+            "open_changes": lambda: [os.dup(self._changes)],
+            "open_pty": self._open_pty,
+            "open_socket": lambda family: [socket.socket(family).detach()],
+        }
+
+    def run(self) -> None:
+        child_ended, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        events = select.poll()
+        events.register(self._daemon, select.POLLIN)
+        events.register(child_ended, select.POLLIN)
+        try:
+            while True:
+                for fd, _ in events.poll():
+                    if fd == child_ended:
+                        os.read(child_ended, 4096)
+                        self._report_exits()
+                    else:
+                        self._answer()
+        finally:
+            # With namespaces, the kernel clears up after PID 1.
+            if self._private_folder is not None:
+                self._clear_up(self._private_folder)
+
+    def _answer(self) -> None:
+        (call, name, arguments), self._given = wire.receive(self._daemon)
+        failure, value, fds = None, None, []
+        try:
+            if name in self._opening_calls:
+                fds = self._opening_calls[name](*arguments)
+            else:
+                value = self._calls[name](*arguments)
+        except Exception as error:
+            failure = wire.failure_of(error)
+        wire.close_all(self._given)
+        if name.startswith("kill"):  # so that no zombie outlasts the answer
+            self._report_exits()
+        wire.send(self._daemon, (call, failure, value), fds)
+        wire.close_all(fds)
+
+    def _report_exits(self) -> None:
+        for ended in self._jobs.reap():
+            wire.send(self._daemon, (wire.EXIT_EVENT, None, ended))
+
+    def _begin(self, plan: Plan, uid: int, gid: int) -> list[int]:
+        self._plan = plan
+        self._changes = world.begin(plan, uid, gid)
+        return [os.pidfd_open(os.getpid())]
+
+    def _begin_unisolated(self, folder: str) -> list[int]:
+        linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
+        os.mkdir(folder, 0o700)
+        self._private_folder = folder
+        for name in ("workspace", "home", "tmp"):
+            os.mkdir(f"{folder}/{name}")
+        self._changes = os.open(f"{folder}/workspace", _FOLDER)
+        self._take_up_post(f"{folder}/workspace")
+        return [os.pidfd_open(os.getpid())]
+
+    def _finish(self) -> None:
+        if self._plan is not None:
+            world.finish(self._plan)
+            self._take_up_post(WORKSPACE)
+
+    def _take_up_post(self, workspace: str) -> None:
+        # Opened now, so that nothing a session renames or locks can take them away.
+        proc = os.open("/proc", _FOLDER)
+        self._terminals = os.open("/dev/pts" if self._plan else "/dev", _FOLDER)
+        os.dup2(0, 2)  # the daemon's log is not for the session's programs
+        jobs = self._jobs = Jobs(proc, self._tag_key)
+        files = self._files = Files(proc, workspace)
+        served: list[Callable[..., Any]] = [
+            *(jobs.signal_group, jobs.start_job, jobs.kill_start, jobs.kill_job, jobs.kill_agent),
+            *(files.stat, files.list_folder, files.make_folder, files.make_link),
+            *(files.commit_write, files.drop_write),
+        ]
+        self._calls.update({method.__name__: method for method in served})
+        self._opening_calls.update(
+            open_read=lambda path: [files.open_read(path)],
+            begin_write=lambda *arguments: [files.begin_write(*arguments)],
+            connect=lambda path: [files.connect(path)],
+        )
+
+    def _spawn(
+        self, start: int, argv: list[str], env: dict[str, str], cwd: str, agent: bool, tty: bool
+    ) -> tuple[int, int | None]:
+        """The pid, or the exit code of a program that could not be run."""
+        self._files.enter(cwd)
+        try:
+            return self._jobs.spawn(start, argv, env, agent, tty, self._given), None
+        except OSError as error:
+            reason = error.strerror
+            if error.errno == errno.EAGAIN:
+                reason = "the session has reached its limit of processes, Limits(processes=)"
+            with contextlib.suppress(OSError, IndexError):
+                if select.select([], [self._given[2]], [], 0)[1]:
+                    os.write(self._given[2], os.fsencode(f"{argv[0][:200]}: {reason}\n"))
+            return 0, 127 if error.errno == errno.ENOENT else 126
+
+    def _open_pty(self) -> list[int]:
+        flags = os.O_RDWR | os.O_NOCTTY | os.O_CLOEXEC
+        master = os.open("ptmx", flags, dir_fd=self._terminals)
+        try:
+            fcntl.ioctl(master, _TIOCSPTLCK, bytes(4))
+            return [master, fcntl.ioctl(master, _TIOCGPTPEER, flags)]
+        except OSError:
+            os.close(master)
+            raise
+
+    def _clear_up(self, folder: str) -> None:
+        self._jobs.kill_all()
+        list(self._jobs.reap())
+        for argv in (["chmod", "-R", "u+rwx", folder], ["rm", "-rf", folder]):
+            os.waitpid(os.posix_spawnp(argv[0], argv, {}), 0)

@@ -1,0 +1,92 @@
+"""A seccomp filter for what namespaces leave open. The fork server's descendants all inherit it.
+
+It refuses what is shared between processes of one host uid (keyrings), what crosses a network
+namespace (vsock, and io_uring, which can make sockets unseen), and the ways to stall a supervisor
+or to shed a job's tag.
+"""
+
+import ctypes
+import errno
+import struct
+from typing import NamedTuple
+
+from capd.daemon.sandbox.inside import linux
+
+
+class _Abi(NamedTuple):
+    audit_arch: int
+    absent: tuple[int, ...]
+    """add_key, request_key, keyctl, bpf, perf_event_open, userfaultfd."""
+    socket: int
+    fcntl: tuple[int, ...]
+    setrlimit: int
+    prlimit: int
+    socketcall: int | None = None
+
+
+_ABIS = {
+    "x86_64": (
+        _Abi(0xC000003E, (248, 249, 250, 321, 298, 323), 41, (72,), 160, 302),
+        _Abi(0x40000003, (286, 287, 288, 357, 336, 374), 359, (55, 221), 75, 340, 102),
+    ),
+    "aarch64": (_Abi(0xC00000B7, (217, 218, 219, 280, 241, 282), 198, (25,), 164, 261),),
+}
+_IO_URING_SETUP = 425
+_FIRST_X32_CALL = 0x40000000
+_AF_VSOCK = 40
+_F_SETLEASE = 1024
+_SYS_SOCKET = 1
+
+_NUMBER, _ARCH = 0, 4  # offsets in seccomp_data
+_LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
+_ALLOW, _FAIL = 0x7FFF0000, 0x00050000
+
+_Program = list[tuple[int, int, int, int]]
+
+
+def install(key: int) -> None:
+    """Only a caller that knows `key` can change RLIMIT_LOCKS from now on."""
+    program: _Program = []
+    for abi in _ABIS[linux.MACHINE]:
+        program += _when({_ARCH: abi.audit_arch}, _rules(abi, key))
+    program += _fail(errno.ENOSYS)
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
+    linux.prctl(linux.PR_SET_NO_NEW_PRIVS, 1)
+    linux.prctl(linux.PR_SET_SECCOMP, 2, struct.pack("HP", len(program), ctypes.addressof(code)))
+
+
+def _rules(abi: _Abi, key: int) -> _Program:
+    allow: _Program = [(_RETURN, 0, 0, _ALLOW)]
+    refuse = _fail(errno.EPERM)
+    rules: _Program = [(_LOAD, 0, 0, _NUMBER), (_IF_AT_LEAST, 0, 1, _FIRST_X32_CALL)]
+    rules += _fail(errno.ENOSYS)
+    for number in (*abi.absent, _IO_URING_SETUP):
+        rules += _when({_NUMBER: number}, _fail(errno.ENOSYS))
+    rules += _when({_NUMBER: abi.socket, _low(0): _AF_VSOCK}, _fail(errno.EAFNOSUPPORT))
+    if abi.socketcall is not None:  # its arguments are in memory, where a filter cannot look
+        rules += _when({_NUMBER: abi.socketcall, _low(0): _SYS_SOCKET}, _fail(errno.ENOSYS))
+    for number in abi.fcntl:  # a lease on a program would hold up whoever starts it
+        rules += _when({_NUMBER: number, _low(1): _F_SETLEASE}, _fail(errno.EINVAL))
+    rules += _when({_NUMBER: abi.setrlimit, _low(0): linux.RLIMIT_LOCKS}, refuse)
+    limits = _when(_argument(2, 0), allow) + _when(_argument(4, key), allow)
+    limits += _when({_low(0): 1}, refuse) + _when({_low(1): linux.RLIMIT_LOCKS}, refuse)
+    return rules + _when({_NUMBER: abi.prlimit}, limits) + allow
+
+
+def _when(words: dict[int, int], then: _Program) -> _Program:
+    """Runs `then` if the word at each offset has the given value."""
+    for offset, value in reversed(words.items()):
+        then = [(_LOAD, 0, 0, offset), (_IF_EQUAL, 0, len(then), value), *then]
+    return then
+
+
+def _fail(number: int) -> _Program:
+    return [(_RETURN, 0, 0, _FAIL | number)]
+
+
+def _low(index: int) -> int:
+    return 16 + 8 * index
+
+
+def _argument(index: int, value: int) -> dict[int, int]:
+    return {_low(index): value & 0xFFFFFFFF, _low(index) + 4: value >> 32}

@@ -1,0 +1,133 @@
+"""Layers that make root's folders writable where idmapped mounts are not to be had.
+
+An overlay takes a folder's owner from its topmost layer. So under a layer of empty folders that
+the sandboxes' user owns, a session can add, remove and replace files anywhere. Settings, which
+are edited in place, are copied into the layer. Layers are kept between starts of the daemon.
+"""
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from capd.daemon.sandbox.host import SYSTEM_FOLDERS, is_public, is_within
+
+_FORMAT = 1
+_MAX_COPY_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class OwnedLayer:
+    path: str
+    private: list[str]
+    """Host paths in the tree that not everybody may read."""
+
+
+class OwnedLayers:
+    """Each layer stays locked while it is in use, so that no other daemon removes it."""
+
+    def __init__(self, stage: Path, ids: tuple[int, int] | None) -> None:
+        self._stage = stage
+        self._ids = ids
+        self._locks: list[int] = []
+
+    def get(self, tree: str, skipped: list[str]) -> OwnedLayer:
+        """The layer for `tree`, which leaves out the `skipped` paths."""
+        skipped = sorted({path for path in skipped if is_within(path, tree)})
+        key = hashlib.sha256(ascii((_FORMAT, tree, self._ids, skipped)).encode()).hexdigest()[:16]
+        cache = self._cache()
+        folder, private = self._reuse(cache, key) or self._build(cache, key, tree, set(skipped))
+        layer = folder / "layer"
+        # The fork server works in the stage, and as another user may have no way to it by name.
+        path = layer.relative_to(self._stage) if cache == self._stage else layer
+        return OwnedLayer(str(path), private)
+
+    def close(self) -> None:
+        while self._locks:
+            os.close(self._locks.pop())
+
+    def _cache(self) -> Path:
+        user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        cache = Path(os.path.realpath("/run" if self._ids else user_cache), "capd-layers")
+        # An overlay refuses a layer that lies inside another.
+        if not any(is_within(str(cache), folder) for folder in SYSTEM_FOLDERS):
+            with contextlib.suppress(OSError):
+                cache.mkdir(parents=True, exist_ok=True)
+                if cache.stat().st_uid == os.geteuid() and os.access(cache, os.W_OK):
+                    cache.chmod(0o711)
+                    return cache
+        return self._stage
+
+    def _reuse(self, cache: Path, key: str) -> tuple[Path, list[str]] | None:
+        for folder in cache.glob(f"{key}-*"):
+            with contextlib.suppress(OSError, ValueError), contextlib.ExitStack() as unless_kept:
+                lock = os.open(folder, os.O_RDONLY)
+                unless_kept.callback(os.close, lock)
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                with contextlib.suppress(OSError, ValueError):
+                    stamps, private = json.loads((folder / "index.json").read_bytes())
+                    if all(os.lstat(path).st_ctime_ns == stamp for path, stamp in stamps.items()):
+                        unless_kept.pop_all()
+                        self._locks.append(lock)
+                        return folder, private
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                (folder / "index.json").unlink(missing_ok=True)
+                shutil.rmtree(folder)
+        return None
+
+    def _build(self, cache: Path, key: str, tree: str, skipped: set[str]) -> tuple[Path, list[str]]:
+        folder = Path(tempfile.mkdtemp(prefix="new-", dir=cache))
+        self._locks.append(os.open(folder, os.O_RDONLY))
+        fcntl.flock(self._locks[-1], fcntl.LOCK_SH)
+        folder = folder.rename(cache / f"{key}-{folder.name}")
+        folder.chmod(0o711)
+        stamps: dict[str, int] = {}
+        private = []
+        user = self._ids[0] if self._ids else os.geteuid()
+        for path, info in walk(tree, skipped):
+            copied = is_within(path, "/etc") or os.path.dirname(path) == "/var/lib/dpkg"
+            # A change of mode shows only on the file itself, and matters if the user owns it.
+            if copied or stat.S_ISDIR(info.st_mode) or info.st_uid == user:
+                stamps[path] = info.st_ctime_ns
+            if not is_public(info):
+                private.append(path)
+            elif copied or stat.S_ISDIR(info.st_mode):
+                with contextlib.suppress(FileNotFoundError, PermissionError):
+                    self._mirror(path, info, f"{folder}/layer{path.removeprefix(tree)}")
+        (folder / "index.json").write_text(json.dumps([stamps, private]))
+        return folder, private
+
+    def _mirror(self, path: str, info: os.stat_result, copy: str) -> None:
+        if stat.S_ISLNK(info.st_mode):
+            os.symlink(os.readlink(path), copy)
+        elif stat.S_ISDIR(info.st_mode):
+            os.mkdir(copy)
+            os.chmod(copy, 0o755)
+        elif info.st_size <= _MAX_COPY_BYTES:
+            shutil.copyfile(path, copy)
+            os.chmod(copy, info.st_mode & 0o777)
+            os.utime(copy, ns=(info.st_atime_ns, info.st_mtime_ns))
+        else:
+            return
+        if self._ids:
+            os.chown(copy, *self._ids, follow_symlinks=False)
+
+
+def walk(tree: str, skipped: set[str]) -> Iterator[tuple[str, os.stat_result]]:
+    """`tree` and what is in it, parents first. Folders that are not public are not entered."""
+    waiting = [tree]
+    while waiting:
+        path = waiting.pop()
+        if path not in skipped:
+            with contextlib.suppress(OSError):
+                info = os.lstat(path)
+                yield path, info
+                if stat.S_ISDIR(info.st_mode) and is_public(info):
+                    waiting.extend(f"{path}/{name}" for name in os.listdir(path))
