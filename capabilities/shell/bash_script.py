@@ -70,12 +70,13 @@ def command(command: pb.Command, cwd: str, has_stdin: bool, last_status: int) ->
     text = command.script or " ".join(map(_quote, command.argv))
     variables = "".join(f"{name}={_quote(value)} " for name, value in command.env.items())
     stdin = f"{_FD}/{_STDIN}" if has_stdin else "/dev/null"
+    outputs = f">|{_FD}/{_STDOUT} 2>|{_FD}/{_STDERR}"
     hidden = " ".join(f"{fd}<&-" for fd in (_STDOUT, _STDERR, _SCRIPT, _STDIN, _REPLY))
     lines = [
         _ARM,
         rf"__capd_pwd=$PWD; \builtin cd -- {_quote(cwd)} || \builtin return" if cwd else ":",
         rf"__capd_return {last_status} && \builtin :",
-        rf"{variables}\eval -- {_quote(text)} <{stdin} >|{_FD}/{_STDOUT} 2>|{_FD}/{_STDERR} {hidden}",
+        rf"{variables}\eval -- {_quote(text)} <{stdin} {outputs} {hidden}",
     ]
     return "; ".join(lines).encode()
 

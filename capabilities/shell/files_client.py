@@ -64,23 +64,14 @@ class Files:
         if small := await off_loop(local_tree.read_if_small, source):
             await self.write(path, small.data, mode=small.entry.mode)
             return
-        tree = local_tree.read(source)
-        failure = None
 
         async def pieces() -> AsyncIterator[pb.TreePiece]:
-            nonlocal failure
             yield pb.TreePiece(destination=target)
-            try:
-                with contextlib.closing(tree):
-                    while piece := await off_loop(next, tree, None):
-                        yield piece
-            except errors.Error as error:
-                failure = error  # the stream ends unfinished, and the daemon drops the open file
+            with contextlib.closing(local_tree.read(source)) as tree:
+                while piece := await off_loop(next, tree, None):
+                    yield piece
 
-        try:
-            await self._link.upload("Upload", pieces(), pb.ShellDone)
-        except errors.Error as error:
-            raise failure or error from None
+        await self._link.upload("Upload", pieces(), pb.ShellDone)
 
     async def download(self, path: wire.PathLike, local: wire.PathLike) -> None:
         """Copies a file or a folder to `local`, with modes and links. Folders are merged.

@@ -75,7 +75,7 @@ class Process:
         return info.exit_code if info.HasField("exit_code") else None
 
     async def wait(self, timeout: float = wire.DEFAULT_TIMEOUT) -> Result:
-        """Its exit code and latest output. After `timeout` it raises `Timeout`, and kills nothing."""
+        """Its exit code and latest output. After `timeout`: `Timeout`, and it runs on."""
         request = pb.WaitRequest(id=self.id, timeout=wire.checked_timeout(timeout))
         got = await self._link.call("WaitProcess", request, pb.RunResult, timeout=timeout + GRACE)
         return Result._from_wire(got)

@@ -1,0 +1,1 @@
+"""Prices, shipping and stock."""
