@@ -84,6 +84,25 @@ class TaskRow(_message.Message):
     args_json: str
     def __init__(self, task: _Optional[str] = ..., args_json: _Optional[str] = ...) -> None: ...
 
+class CheckTasksRequest(_message.Message):
+    __slots__ = ("rows",)
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    rows: _containers.RepeatedCompositeFieldContainer[TaskRow]
+    def __init__(self, rows: _Optional[_Iterable[_Union[TaskRow, _Mapping]]] = ...) -> None: ...
+
+class CheckTasksResponse(_message.Message):
+    __slots__ = ("outcomes",)
+    class Outcome(_message.Message):
+        __slots__ = ("args_json", "error")
+        ARGS_JSON_FIELD_NUMBER: _ClassVar[int]
+        ERROR_FIELD_NUMBER: _ClassVar[int]
+        args_json: str
+        error: _common_pb2.Error
+        def __init__(self, args_json: _Optional[str] = ..., error: _Optional[_Union[_common_pb2.Error, _Mapping]] = ...) -> None: ...
+    OUTCOMES_FIELD_NUMBER: _ClassVar[int]
+    outcomes: _containers.RepeatedCompositeFieldContainer[CheckTasksResponse.Outcome]
+    def __init__(self, outcomes: _Optional[_Iterable[_Union[CheckTasksResponse.Outcome, _Mapping]]] = ...) -> None: ...
+
 class OpenSessionRequest(_message.Message):
     __slots__ = ("seed", "lease")
     SEED_FIELD_NUMBER: _ClassVar[int]

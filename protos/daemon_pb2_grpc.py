@@ -40,6 +40,11 @@ class DaemonStub(object):
                 request_serializer=capd_dot_protos_dot_daemon__pb2.GetManifestRequest.SerializeToString,
                 response_deserializer=capd_dot_protos_dot_daemon__pb2.Manifest.FromString,
                 _registered_method=True)
+        self.CheckTasks = channel.unary_unary(
+                '/capd.v1.Daemon/CheckTasks',
+                request_serializer=capd_dot_protos_dot_daemon__pb2.CheckTasksRequest.SerializeToString,
+                response_deserializer=capd_dot_protos_dot_daemon__pb2.CheckTasksResponse.FromString,
+                _registered_method=True)
         self.OpenSession = channel.unary_unary(
                 '/capd.v1.Daemon/OpenSession',
                 request_serializer=capd_dot_protos_dot_daemon__pb2.OpenSessionRequest.SerializeToString,
@@ -73,6 +78,13 @@ class DaemonServicer(object):
 
     def GetManifest(self, request, context):
         """What the environment offers. For an agent token, tasks and taskset are empty.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CheckTasks(self, request, context):
+        """Checks tasks and their arguments as Start would, and starts nothing.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -121,6 +133,11 @@ def add_DaemonServicer_to_server(servicer, server):
                     servicer.GetManifest,
                     request_deserializer=capd_dot_protos_dot_daemon__pb2.GetManifestRequest.FromString,
                     response_serializer=capd_dot_protos_dot_daemon__pb2.Manifest.SerializeToString,
+            ),
+            'CheckTasks': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckTasks,
+                    request_deserializer=capd_dot_protos_dot_daemon__pb2.CheckTasksRequest.FromString,
+                    response_serializer=capd_dot_protos_dot_daemon__pb2.CheckTasksResponse.SerializeToString,
             ),
             'OpenSession': grpc.unary_unary_rpc_method_handler(
                     servicer.OpenSession,
@@ -176,6 +193,33 @@ class Daemon(object):
             '/capd.v1.Daemon/GetManifest',
             capd_dot_protos_dot_daemon__pb2.GetManifestRequest.SerializeToString,
             capd_dot_protos_dot_daemon__pb2.Manifest.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckTasks(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/capd.v1.Daemon/CheckTasks',
+            capd_dot_protos_dot_daemon__pb2.CheckTasksRequest.SerializeToString,
+            capd_dot_protos_dot_daemon__pb2.CheckTasksResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -1,16 +1,18 @@
 """A daemon, from the caller's side."""
 
+import json
 import numbers
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from capd.client.connection import Connection
 from capd.client.leases import LeaseKeeper
-from capd.client.records import Manifest, SessionInfo
+from capd.client.records import Manifest, SessionInfo, TaskRow
 from capd.client.session import Session
 from capd.client.transport import ServiceLink
-from capd.core import errors
+from capd.core import errors, json_text
 from capd.core.address import Address
 from capd.core.limits import require_positive
 from capd.core.metadata import Envelope
@@ -20,6 +22,8 @@ from capd.protos import daemon_pb2 as pb
 
 if TYPE_CHECKING:
     from capd.client.process import DaemonProcess
+
+_ROWS_PER_CALL = 200  # so that a long task file does not hold the daemon's loop
 
 
 class Daemon:
@@ -46,6 +50,23 @@ class Daemon:
         """The environment's capabilities, tasks, isolation level and limits."""
         manifest = await self._link.call("GetManifest", pb.GetManifestRequest(), pb.Manifest)
         return Manifest._from_wire(manifest)
+
+    async def check_tasks(self, rows: Sequence[TaskRow]) -> list[dict[str, Any] | errors.Error]:
+        """For each row, its arguments with their defaults filled in, or what is wrong with it."""
+        checked: list[dict[str, Any] | errors.Error] = []
+        for start in range(0, len(rows), _ROWS_PER_CALL):
+            request = pb.CheckTasksRequest()
+            for row in rows[start : start + _ROWS_PER_CALL]:
+                args = json_text.dumps(row.args, "A task's arguments", allow_nan=True)
+                request.rows.add(task=json_text.encodable(row.task), args_json=args)
+            response = await self._link.call("CheckTasks", request, pb.CheckTasksResponse)
+            checked.extend(
+                errors.from_kind(outcome.error.kind, outcome.error.message)
+                if outcome.HasField("error")
+                else json.loads(outcome.args_json)
+                for outcome in response.outcomes
+            )
+        return checked
 
     def session(self, seed: int = 0, *, lease: float | None = None) -> Opening[Session]:
         """Opens a session. Raises `DaemonFull` at once when the daemon is at its limit."""

@@ -1,0 +1,98 @@
+"""capd.v1.Daemon. Its `Calls` stream is a way to carry calls, and lives in `wire`."""
+
+import dataclasses
+import inspect
+import json
+from pathlib import Path
+
+from capd.core import errors
+from capd.core.limits import require_positive
+from capd.core.role import Role
+from capd.core.version import __version__
+from capd.daemon.call import Call
+from capd.daemon.host import Facilities
+from capd.daemon.play import checked_task
+from capd.daemon.sessions import Sessions
+from capd.daemon.wire import to_wire
+from capd.environment.environment import TaskDefinition
+from capd.environment.task import arguments_of
+from capd.protos import daemon_pb2 as pb
+
+
+class DaemonService:
+    descriptor = pb.DESCRIPTOR.services_by_name["Daemon"]
+
+    def __init__(self, facilities: Facilities, sessions: Sessions) -> None:
+        self._facilities = facilities
+        self._sessions = sessions
+        loaded = facilities.loaded
+        self._tasks = [_task_info(definition) for definition in loaded.tasks.values()]
+        self._taskset = [
+            pb.TaskRow(task=task, args_json=json.dumps(args)) for task, args in loaded.taskset
+        ]
+
+    async def get_manifest(self, request: pb.GetManifestRequest, call: Call) -> pb.Manifest:
+        facilities = self._facilities
+        is_controller = call.role is Role.CONTROLLER
+        names = facilities.capabilities if is_controller else call.session.granted
+        return pb.Manifest(
+            name=facilities.loaded.environment.name,
+            version=__version__,
+            isolation=facilities.isolation,
+            capabilities=[facilities.capabilities[name] for name in names],
+            tasks=self._tasks if is_controller else (),
+            taskset=self._taskset if is_controller else (),
+            limits=dataclasses.asdict(facilities.limits),
+        )
+
+    async def check_tasks(self, request: pb.CheckTasksRequest, call: Call) -> pb.CheckTasksResponse:
+        response = pb.CheckTasksResponse()
+        for row in request.rows:
+            try:
+                _, args = checked_task(self._facilities.loaded, row.task, row.args_json)
+                response.outcomes.add(args_json=json.dumps(args))
+            except errors.Error as error:
+                response.outcomes.add(error=to_wire(error))
+        return response
+
+    async def open_session(self, request: pb.OpenSessionRequest, call: Call) -> pb.SessionInfo:
+        lease = request.lease if request.HasField("lease") else self._facilities.limits.lease
+        require_positive("A lease", lease)
+        return self._sessions.open(request.seed, lease).info(call.role)
+
+    async def list_sessions(
+        self, request: pb.ListSessionsRequest, call: Call
+    ) -> pb.ListSessionsResponse:
+        infos = (session.info(call.role) for session in self._sessions.listed())
+        return pb.ListSessionsResponse(sessions=infos)
+
+    async def renew(self, request: pb.RenewRequest, call: Call) -> pb.RenewResponse:
+        response = pb.RenewResponse()
+        for id in request.session_ids:
+            session = self._sessions.get(id)
+            if session and not session.ended and call.owner in (None, session):
+                session.renew()
+            else:
+                response.closed.append(id)
+        return response
+
+    async def hide(self, request: pb.HideRequest, call: Call) -> pb.HideResponse:
+        paths = [Path(path) for path in request.paths]
+        for path in paths:
+            if not path.is_absolute() or "\0" in str(path):
+                raise errors.InvalidArgument(f"A path to hide must be absolute, not {str(path)!r}.")
+        if self._facilities.sandboxes:
+            await self._facilities.sandboxes.hide(paths)
+        return pb.HideResponse()
+
+
+def _task_info(definition: TaskDefinition) -> pb.TaskInfo:
+    return pb.TaskInfo(
+        name=definition.name,
+        description=inspect.cleandoc(definition.cls.__doc__ or ""),
+        schema_json=json.dumps(arguments_of(definition.cls).schema),
+        timeout=definition.timeout,
+        max_steps=definition.max_steps,
+        capabilities=definition.capabilities,
+        solvable=definition.solvable,
+    )

@@ -1,0 +1,66 @@
+"""What the daemon has for as long as it runs."""
+
+import socket
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from capd.core.capability import OpenService, Worker
+from capd.core.limits import Limits
+from capd.daemon.sandbox import Sandboxes
+from capd.daemon.workers.processes import Workers
+from capd.environment.loading import LoadedEnvironment
+from capd.protos import daemon_pb2
+
+
+@dataclass(frozen=True)
+class CapabilityHost:
+    """The `Host` of one capability."""
+
+    capability: str
+    folder: Path
+    scratch: Path
+    limits: Limits
+    workers: Workers
+
+    async def start_worker(self, name: str, main: Callable[[Any, socket.socket], None]) -> Worker:
+        return await self.workers.start(name, main, self.capability)
+
+
+@dataclass(frozen=True)
+class Facilities:
+    """What sessions are made from."""
+
+    loaded: LoadedEnvironment
+    limits: Limits
+    scratch: Path
+    sandboxes: Sandboxes | None
+    openers: Mapping[str, OpenService]
+
+    @property
+    def isolation(self) -> str:
+        return self.sandboxes.isolation if self.sandboxes else "unneeded"
+
+    @cached_property
+    def capabilities(self) -> dict[str, daemon_pb2.CapabilityInfo]:
+        return {
+            name: daemon_pb2.CapabilityInfo(
+                name=name,
+                kind=capability.kind,
+                service=capability.descriptor.full_name,
+                harnesses=capability.harnesses,
+                endpoints=capability.endpoints,
+            )
+            for name, capability in self.loaded.capabilities.items()
+        }
+
+    @cached_property
+    def sandboxed(self) -> tuple[str, ...]:
+        """The capabilities that work in the sandbox."""
+        return tuple(
+            name
+            for name, capability in self.loaded.capabilities.items()
+            if capability.sandbox_needs(self.loaded.file.parent) is not None
+        )

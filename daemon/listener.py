@@ -1,0 +1,105 @@
+"""The gRPC server: its one public address, health and reflection."""
+
+import contextlib
+import dataclasses
+import errno
+import os
+import socket
+from collections.abc import AsyncIterator
+from typing import Any
+
+import grpc
+import grpc.aio
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection, reflection_pb2
+
+from capd.core import errors
+from capd.core.address import Address
+from capd.core.limits import MAX_MESSAGE_BYTES
+from capd.daemon.router import Router
+from capd.daemon.wire import Context, Wire, envelope_of, with_status
+
+_OPTIONS = (
+    ("grpc.so_reuseport", 0),  # or a second daemon would silently share the port
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.keepalive_time_ms", 30_000),
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.http2.max_ping_strikes", 0),
+)
+_REFLECTION = ("grpc.reflection.v1.ServerReflection", reflection.SERVICE_NAME)  # the same messages
+
+
+@contextlib.asynccontextmanager
+async def listen(router: Router, address: Address, private_target: str) -> AsyncIterator[str]:
+    """Serves the router, and gives the URL."""
+    server = grpc.aio.server(options=_OPTIONS)
+    services = sorted({route.service for route in router.routes.values()})
+    server.add_generic_rpc_handlers([Wire(router), *_reflection(router, services)])
+    status: Any = health.aio.HealthServicer()  # type: ignore[attr-defined]
+    for service in services:
+        await status.set(service, health_pb2.HealthCheckResponse.SERVING)
+    health_pb2_grpc.add_HealthServicer_to_server(status, server)
+    try:
+        _try_address(address)
+        port = server.add_insecure_port(address.target)
+    except (OSError, RuntimeError) as error:
+        raise _cannot_listen(address, error) from None
+    server.add_insecure_port(private_target)
+    await server.start()
+    try:
+        yield (address if address.path else dataclasses.replace(address, port=port)).url
+    finally:
+        await status.enter_graceful_shutdown()
+        await server.stop(0.05)  # long enough to tell callers that their sessions ended
+
+
+def _reflection(router: Router, services: list[str]) -> list[Any]:
+    names = [*services, health.SERVICE_NAME, reflection.SERVICE_NAME]
+    servicer: Any = reflection.aio.ReflectionServicer(names)  # type: ignore[attr-defined]
+
+    async def reflect(requests: object, context: Context) -> None:
+        router.sessions.identify(envelope_of(context).token)
+        async for response in servicer.ServerReflectionInfo(requests, context):
+            await context.write(response)
+
+    handler: Any = grpc.stream_stream_rpc_method_handler(
+        with_status(reflect),
+        reflection_pb2.ServerReflectionRequest.FromString,
+        reflection_pb2.ServerReflectionResponse.SerializeToString,
+    )
+    methods = {"ServerReflectionInfo": handler}
+    return [grpc.method_handlers_generic_handler(name, methods) for name in _REFLECTION]
+
+
+def _try_address(address: Address) -> None:
+    """gRPC does not say why it cannot bind, is content with some of a name's addresses, and takes
+    over a Unix socket that is in use."""
+    if address.path:
+        with socket.socket(socket.AF_UNIX) as probe:
+            if probe.connect_ex(address.path) == 0:
+                raise OSError(errno.EADDRINUSE, "")
+        os.stat(os.path.dirname(address.path))
+        return
+    failures = []
+    found = socket.getaddrinfo(address.host.strip("[]"), address.port, type=socket.SOCK_STREAM)
+    for family, kind, _, _, where in found:
+        try:
+            with socket.socket(family, kind) as probe:
+                probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                probe.bind(where)
+        except OSError as error:
+            failures.append(error)
+            if error.errno == errno.EADDRINUSE or len(failures) == len(found):
+                raise
+
+
+def _cannot_listen(address: Address, error: Exception) -> errors.Error:
+    if getattr(error, "errno", None) == errno.EADDRINUSE:
+        what = "socket" if address.path else "port"
+        cause = f"the {what} is in use. Stop what is listening there, or choose another"
+    else:
+        cause = (
+            f"{getattr(error, 'strerror', None) or 'it cannot be bound'}. Choose another address"
+        )
+    return errors.Unavailable(f"Cannot listen on {address.target}: {cause} with --listen.")

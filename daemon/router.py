@@ -1,0 +1,146 @@
+"""The one path that every call takes: rights, steps, the service, and the trace."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Mapping
+from typing import Any, ClassVar, Protocol, cast
+
+from google.protobuf.descriptor import ServiceDescriptor
+from google.protobuf.message import Message
+
+from capd.core import blame, errors
+from capd.core.capability import Capability, Service
+from capd.core.metadata import Envelope
+from capd.daemon.call import Call
+from capd.daemon.routes import Route, routes_of
+from capd.daemon.session import LiveSession
+from capd.daemon.sessions import Sessions
+from capd.daemon.trace import Entry
+
+_log = logging.getLogger("capd")
+
+
+class Servicer(Protocol):
+    """One of the daemon's own services. Its methods are written as a `Service`'s are."""
+
+    descriptor: ClassVar[ServiceDescriptor]
+
+
+class Router:
+    def __init__(self, sessions: Sessions, capabilities: Mapping[str, Capability]) -> None:
+        self.sessions = sessions
+        self.routes: dict[str, Route] = {}
+        self._names: dict[str, list[str]] = {}
+        for name, capability in capabilities.items():
+            self.routes.update(routes_of(capability.descriptor))
+            self._names.setdefault(capability.descriptor.full_name, []).append(name)
+
+    def mount(self, servicer: Servicer, *, in_session: bool = True) -> None:
+        self.routes.update(routes_of(servicer.descriptor, servicer, in_session))
+
+    def resolve(self, path: str, envelope: Envelope) -> Call:
+        """Finds who calls, and what. Whether they may is decided when the call is served."""
+        role, session = self.sessions.identify(envelope.token)
+        route = self.route(path)
+        if session and envelope.session not in ("", session.id):
+            raise errors.PermissionDenied("This agent token belongs to another session.")
+        if route.in_session and not session:
+            session = self.sessions.require(envelope.session)
+        capability = self.capability(route, envelope.capability, session)
+        return Call(route, role, session, capability, envelope.request_id)
+
+    def route(self, path: str) -> Route:
+        if path not in self.routes:
+            raise errors.NotFound(
+                f"This daemon does not serve {path:.200}. Its manifest lists its capabilities."
+            )
+        return self.routes[path]
+
+    def capability(self, route: Route, name: str, session: LiveSession | None) -> str:
+        if route.servicer is not None or session is None:
+            return ""
+        names = self._names[route.service]
+        name = name or names[0]
+        if name not in names or name not in session.capabilities:
+            fitting = (name for name in names if name in session.capabilities)
+            raise errors.unknown(f"{route.service} capability", name[:80], fitting)
+        return name
+
+    async def serve(self, call: Call, request: Message) -> Message:
+        with _Recording(call) as entry:
+            entry.add(entry.requests, request)
+            servicer = await self._admit(call)
+            response: Message = await getattr(servicer, call.route.handler)(request, call)
+            entry.add(entry.responses, _for_trace(servicer, response))
+            return response
+
+    async def serve_stream(
+        self, call: Call, request: Message | AsyncIterable[Message]
+    ) -> AsyncGenerator[Message, None]:
+        with _Recording(call) as entry:
+
+            async def recorded(requests: AsyncIterable[Message]) -> AsyncIterator[Message]:
+                async for message in requests:
+                    call.session.renew()
+                    entry.add(entry.requests, message)
+                    yield message
+
+            if isinstance(request, Message):
+                entry.add(entry.requests, request)
+            else:
+                request = recorded(request)
+            servicer = await self._admit(call)
+            result = getattr(servicer, call.route.handler)(request, call)
+            responses = result if call.route.streams_out else _only(result)
+            async with contextlib.aclosing(responses):
+                async for response in responses:
+                    entry.add(entry.responses, _for_trace(servicer, response))
+                    yield response
+
+    async def _admit(self, call: Call) -> object:
+        route = call.route
+        if call.owner:
+            call.owner.admit(call)
+        if route.step:
+            call.take_steps(1)
+        return route.servicer or await call.session.world.service(call.capability)
+
+
+class _Recording:
+    """Writes a call to its session's trace, and turns a stray exception into a capd error."""
+
+    __slots__ = ("_call", "_entry")
+
+    def __init__(self, call: Call) -> None:
+        route = call.route
+        # Bookkeeping, such as reading the trace, is not part of what happened in the session.
+        traced = route.in_session and not (route.servicer and route.repeatable)
+        self._call = call
+        self._entry = Entry(traced)
+
+    def __enter__(self) -> Entry:
+        return self._entry
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        call = self._call
+        failure: errors.Error | None = None
+        if isinstance(error, errors.Error):
+            failure = error
+        elif isinstance(error, asyncio.CancelledError | GeneratorExit):
+            failure = call.cancellation()
+        elif error is not None:
+            _log.error("%s failed.", call.route.name, exc_info=error)
+            failure = errors.InternalError(f"{call.route.name} failed: {blame.describe(error)}")
+        if self._entry.traced:
+            call.session.trace.record(call, self._entry, failure)
+        if failure is not error and isinstance(error, Exception) and failure:
+            raise failure from None
+
+
+def _for_trace(servicer: object, response: Message) -> Message:
+    return servicer.for_trace(response) if isinstance(servicer, Service) else response
+
+
+async def _only(response: Any) -> AsyncGenerator[Message, None]:
+    yield cast(Message, await response)

@@ -1,0 +1,61 @@
+"""The daemon's private folder, and the clearing of those that killed daemons left."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from capd.core.errors import Unsupported
+
+_PREFIX = "capd-daemon-"
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A living daemon holds a lock on its folder. The kernel drops it however the daemon ends."""
+    try:
+        for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+            if (stale := _lock(folder)) is not None:
+                _remove(folder, stale)
+        lock = None
+        while lock is None:  # another daemon may take the new folder for a stale one
+            folder = Path(tempfile.mkdtemp(prefix=_PREFIX))
+            lock = _lock(folder)
+    except OSError as error:
+        raise Unsupported(
+            f"The daemon cannot make its temporary folder: {error}. Set TMPDIR to a writable one."
+        ) from None
+    try:
+        yield folder
+    finally:
+        _remove(folder, lock)
+
+
+def _lock(folder: Path) -> int | None:
+    """A locked descriptor of one of this user's folders, unless a daemon holds it."""
+    try:
+        fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return None
+    with contextlib.suppress(BlockingIOError):
+        if os.fstat(fd).st_uid == os.geteuid():
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if folder.exists():
+                return fd
+    os.close(fd)
+    return None
+
+
+def _remove(folder: Path, lock: int) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():  # an ordinary user cannot empty a folder that is not writable
+        for parent, names, _ in os.walk(folder):
+            for path in (Path(parent, name) for name in names):
+                with contextlib.suppress(OSError):
+                    if not path.is_symlink():
+                        path.chmod(0o700)
+        shutil.rmtree(folder, ignore_errors=True)
+    os.close(lock)

@@ -1,0 +1,204 @@
+"""A session, on the daemon's side: its rights, its running calls and its end."""
+
+import asyncio
+import contextlib
+import json
+import secrets
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from capd.client.session import agent_view
+from capd.core import errors
+from capd.core.role import Role
+from capd.core.tokens import new_token
+from capd.daemon.call import Call
+from capd.daemon.host import Facilities
+from capd.daemon.play import Play
+from capd.daemon.replies import Replies
+from capd.daemon.sandbox import SessionSandbox
+from capd.daemon.trace import Trace
+from capd.daemon.world import SessionWorld, close_quietly
+from capd.harnesses.kit import Kit
+from capd.protos import common_pb2
+from capd.protos.daemon_pb2 import SessionInfo
+
+T = TypeVar("T")
+
+_MAX_CALLS = 1024
+_UNWIND_SECONDS = 5
+
+
+class LiveSession:
+    def __init__(
+        self, facilities: Facilities, seed: int, lease: float, parent: "LiveSession | None" = None
+    ) -> None:
+        """With a `parent`, it is a clean room of that session."""
+        self.id = secrets.token_hex(8)
+        self.agent_token = "" if parent else new_token()
+        self.seed = seed
+        self.lease = lease
+        self.parent = parent
+        self.facilities = facilities
+        self.capabilities = facilities.sandboxed if parent else tuple(facilities.openers)
+        self.rooms: set[LiveSession] = set()
+        self.play: Play | None = None
+        self.kits: dict[tuple[Role, tuple[str, ...]], Kit] = {}
+        self.attaching = asyncio.Lock()
+        self.replies = {role: Replies() for role in Role}
+        self.trace: Trace = (
+            parent.trace
+            if parent
+            else Trace(facilities.scratch / f"{self.id}.trace", facilities.limits.trace_bytes)
+        )
+        self.world = SessionWorld(
+            self.id, seed, facilities.openers, self._open_sandbox if facilities.sandboxes else None
+        )
+        self.last_used = time.monotonic()
+        self.ended: errors.SessionClosed | None = None
+        self._running: dict[Role, dict[asyncio.Task[Any], Call]] = {role: {} for role in Role}
+        self._clock: asyncio.TimerHandle | None = None
+        self._timing_out: asyncio.Task[None] | None = None
+
+    @property
+    def granted(self) -> tuple[str, ...]:
+        return self.play.definition.capabilities if self.play else self.capabilities
+
+    def info(self, role: Role) -> SessionInfo:
+        info = SessionInfo(
+            id=self.id,
+            seed=self.seed,
+            agent_token=self.agent_token,
+            role=Role.CONTROLLER,
+            lease=self.lease,
+            capabilities=[self.facilities.capabilities[name] for name in self.capabilities],
+            granted=self.granted,
+        )
+        if play := self.play:
+            info.MergeFrom(
+                SessionInfo(
+                    state=play.state,
+                    task=play.definition.name,
+                    args_json=json.dumps(play.args),
+                    prompt_json=play.prompt_json,
+                    timeout=play.timeout,
+                    max_steps=play.max_steps,
+                    steps=play.steps,
+                    limit_reached=play.limit_reached,
+                )
+            )
+        return agent_view(info) if role is Role.AGENT else info
+
+    def require_play(self) -> Play:
+        if self.play is None:
+            raise errors.WrongState("No task has been started in this session. Call start first.")
+        return self.play
+
+    def renew(self) -> None:
+        (self.parent or self).last_used = time.monotonic()
+
+    def admit(self, call: Call) -> None:
+        """Raises unless the call's rights allow it now."""
+        if self.ended:
+            raise errors.SessionClosed(str(self.ended))
+        if call.role is Role.AGENT:
+            self._admit_agent(call)
+        self.renew()
+
+    def run(self, call: Call, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
+        """Serves a call in a task that the session can cancel."""
+        running = self._running[call.role]
+        if len(running) >= _MAX_CALLS:
+            work.close()
+            raise errors.LimitExceeded(f"A session serves at most {_MAX_CALLS} calls at once.")
+        task = asyncio.create_task(work)
+        running[task] = call
+        task.add_done_callback(running.pop)
+        return task
+
+    async def interrupt(self, chosen: Callable[[Call], bool], reason: errors.Error) -> None:
+        """Cancels calls, and waits for them to unwind."""
+        tasks = []
+        for running in self._running.values():
+            for task, call in running.items():
+                if chosen(call) and task is not asyncio.current_task():
+                    tasks.append(task)
+                    if call.interruption is None:  # a second cancel would cut its clean-up short
+                        call.interruption = reason
+                        task.cancel()
+        if tasks:
+            await asyncio.wait(tasks, timeout=_UNWIND_SECONDS)
+
+    def start_clock(self) -> None:
+        play = self.require_play()
+
+        def time_out() -> None:
+            play.limit_reached = "timeout"
+            play.refusal = errors.OutOfTime(
+                f"The agent has used all {play.timeout:g} s of this task's time (timeout)."
+            )
+            self._timing_out = asyncio.create_task(
+                close_quietly(f"the agent's work in session {self.id}", self._halt_agent(play))
+            )
+
+        self._clock = asyncio.get_running_loop().call_later(play.timeout, time_out)
+
+    async def stop_agent(self, refusal: errors.PermissionDenied) -> None:
+        """Refuses the agent's calls from now on, and ends all that it has in motion."""
+        play = self.require_play()
+        play.refusal = refusal
+        await self._stop_clock()
+        await self._halt_agent(play)
+
+    async def close_kits(self, *roles: Role) -> None:
+        for key in [key for key in self.kits if key[0] in roles]:
+            if kit := self.kits.pop(key, None):
+                await close_quietly(f"the tools of session {self.id}", kit.close())
+
+    async def close(self, reason: errors.SessionClosed) -> None:
+        await self.interrupt(lambda call: True, reason)
+        await self._stop_clock()
+        await self.close_kits(*Role)
+        await self.world.close()
+        if self.parent is None:
+            with contextlib.suppress(OSError):
+                await self.trace.remove()
+
+    async def _open_sandbox(self) -> SessionSandbox:
+        if self.parent:
+            return await (await self.parent.world.sandbox()).clean_room()
+        assert self.facilities.sandboxes is not None
+        return await self.facilities.sandboxes.create()
+
+    async def _stop_clock(self) -> None:
+        if self._clock:
+            self._clock.cancel()
+        if self._timing_out:
+            await asyncio.shield(self._timing_out)
+
+    async def _halt_agent(self, play: Play) -> None:
+        assert play.refusal is not None
+        await self.interrupt(lambda call: call.role is Role.AGENT or call.for_agent, play.refusal)
+        keep = play.definition.keep_processes and play.state != SessionInfo.STATE_STARTING
+        await self.world.stop_agent(kill=not keep)
+
+    def _admit_agent(self, call: Call) -> None:
+        play, route = self.play, call.route
+        if route.access == common_pb2.ACCESS_CONTROLLER:
+            raise errors.PermissionDenied(f"{route.name} needs the controller's token.")
+        if play is None:
+            return
+        play.require_agent_rights()
+        if route.access == common_pb2.ACCESS_AGENT_BEFORE_TASK:
+            raise errors.PermissionDenied(
+                f"An agent may not call {route.name} once the task has started."
+            )
+        if call.capability:
+            self.require_granted(call.capability)
+
+    def require_granted(self, capability: str) -> None:
+        if capability not in self.granted:
+            raise errors.PermissionDenied(
+                f"The task does not grant the capability {capability!r}. "
+                f"It grants: {', '.join(self.granted) or 'none'}."
+            )

@@ -1,0 +1,143 @@
+"""capd.v1.Session: a task's course from setup to grade, and the rest of a session's own calls."""
+
+from collections.abc import AsyncIterator
+
+from capd.core import errors, json_text
+from capd.core.answer import Answer
+from capd.core.grade import Grade
+from capd.core.limits import require_positive
+from capd.core.role import Role
+from capd.daemon import tunnel
+from capd.daemon.call import Call
+from capd.daemon.play import Play, checked_task
+from capd.daemon.sessions import Sessions
+from capd.daemon.workers.task_pool import TaskPool
+from capd.environment.loading import LoadedEnvironment
+from capd.protos import daemon_pb2 as pb
+
+_State = pb.SessionInfo
+_NOT_NOW = {
+    _State.STATE_STARTING: "its setup is still running",
+    _State.STATE_GRADING: "it is being graded",
+    _State.STATE_GRADED: "it has been graded",
+    _State.STATE_FAILED: "its setup failed. Open a new session",
+}
+
+
+class SessionService:
+    descriptor = pb.DESCRIPTOR.services_by_name["Session"]
+
+    def __init__(self, loaded: LoadedEnvironment, sessions: Sessions, tasks: TaskPool) -> None:
+        self._loaded = loaded
+        self._sessions = sessions
+        self._tasks = tasks
+
+    async def get_session(self, request: pb.GetSessionRequest, call: Call) -> pb.SessionInfo:
+        return call.session.info(call.role)
+
+    async def start(self, request: pb.StartRequest, call: Call) -> pb.SessionInfo:
+        session = call.session
+        definition, args = checked_task(self._loaded, request.task, request.args_json)
+        if session.parent:
+            raise errors.WrongState("A task cannot start in a clean room.")
+        if session.play:
+            raise errors.WrongState(
+                f"This session has already started {session.play.definition.name}. "
+                "A session plays one task: open another."
+            )
+        timeout = request.timeout if request.HasField("timeout") else definition.timeout
+        max_steps = request.max_steps if request.HasField("max_steps") else definition.max_steps
+        require_positive("timeout", timeout)
+        if max_steps is not None:
+            require_positive("max_steps", max_steps, whole=True)
+        play = session.play = Play(definition, args, timeout, max_steps)
+        try:
+            await session.stop_agent(errors.PermissionDenied("The task has not been set up."))
+            await session.close_kits(Role.AGENT)
+            play.prompt_json, play.stored = await self._tasks.run(
+                session, "setup", Role.CONTROLLER, definition.setup_timeout
+            )
+        except BaseException:
+            play.state = _State.STATE_FAILED
+            raise
+        play.state, play.refusal = _State.STATE_STARTED, None
+        session.start_clock()
+        return session.info(call.role)
+
+    async def solve(self, request: pb.SolveRequest, call: Call) -> pb.SolveResponse:
+        play = _require_state(call, "solved", _State.STATE_STARTED)
+        if not play.definition.solvable:
+            raise errors.WrongState(
+                f"The task {play.definition.name} has no reference solution. "
+                "Give it an `async def solve(self, s)`."
+            )
+        play.require_agent_rights()
+        call.for_agent = True  # so the agent's own time bounds it
+        return pb.SolveResponse(
+            answer=await self._tasks.run(call.session, "solve", Role.AGENT, None)
+        )
+
+    async def grade(self, request: pb.GradeRequest, call: Call) -> pb.GradeResponse:
+        play = _require_state(call, "graded", _State.STATE_STARTED, _State.STATE_GRADED)
+        messages = json_text.loads(request.messages_json or "[]", "messages_json")
+        if not isinstance(messages, list):
+            raise errors.InvalidArgument("messages_json must hold a list of messages.")
+        answer = Answer(
+            request.answer,
+            messages=messages,
+            input_tokens=request.input_tokens,
+            output_tokens=request.output_tokens,
+            stop_reason=request.stop_reason or "done",
+        )
+        play.state = _State.STATE_GRADING
+        try:
+            await call.session.stop_agent(
+                errors.PermissionDenied("Grading has ended the agent's rights in this session.")
+            )
+            grade: Grade = await self._tasks.run(
+                call.session, "grade", Role.CONTROLLER, play.definition.grade_timeout, answer
+            )
+        finally:
+            play.state = _State.STATE_GRADED
+        response = pb.GradeResponse(reward=grade.reward, reason=json_text.encodable(grade.reason))
+        for part in grade.parts:
+            reason = json_text.encodable(part.reason)
+            response.parts.add(name=part.name, score=part.score, weight=part.weight, reason=reason)
+        return response
+
+    async def open_clean_room(self, request: pb.OpenCleanRoomRequest, call: Call) -> pb.SessionInfo:
+        room = self._sessions.open_room(call.session)
+        try:
+            await room.world.sandbox()
+        except BaseException:
+            self._sessions.close(room, "could not be opened")
+            raise
+        return room.info(call.role)
+
+    def read_trace(self, request: pb.ReadTraceRequest, call: Call) -> AsyncIterator[pb.TraceBatch]:
+        return call.session.trace.read()
+
+    def tunnel(
+        self, frames: AsyncIterator[pb.TunnelFrame], call: Call
+    ) -> AsyncIterator[pb.TunnelFrame]:
+        return tunnel.carry(frames, call)
+
+    async def cancel(self, request: pb.CancelRequest, call: Call) -> pb.CancelResponse:
+        if wanted := request.request_id:
+            call.session.replies[call.role].forbid(wanted)
+            await call.session.interrupt(
+                lambda other: other.role is call.role and other.request_id == wanted,
+                errors.Error("The call was cancelled."),
+            )
+        return pb.CancelResponse()
+
+    async def close(self, request: pb.CloseRequest, call: Call) -> pb.CloseResponse:
+        await self._sessions.close(call.session, "was closed")
+        return pb.CloseResponse()
+
+
+def _require_state(call: Call, action: str, *states: int) -> Play:
+    play = call.session.require_play()
+    if play.state not in states:
+        raise errors.WrongState(f"The task cannot be {action}: {_NOT_NOW[play.state]}.")
+    return play

@@ -1,0 +1,117 @@
+"""A session's record of calls: in memory while it is small, then on disk."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from google.protobuf.message import Message
+
+from capd.core import errors, json_text
+from capd.core.limits import MIB
+from capd.daemon.call import Call
+from capd.protos import daemon_pb2
+
+_CALL_BYTES = 4 * MIB
+_BATCH_BYTES = MIB // 4
+_EVENT_BYTES = 64
+_disk = ThreadPoolExecutor(1, "capd-trace")  # one thread, so its work happens in order
+
+
+class Entry:
+    """A call's record while the call runs."""
+
+    __slots__ = ("began", "bytes", "cut", "requests", "responses", "traced")
+
+    def __init__(self, traced: bool) -> None:
+        self.traced = traced
+        self.began = time.monotonic()
+        self.requests: list[bytes] = []
+        self.responses: list[bytes] = []
+        self.bytes = 0
+        self.cut = False
+
+    def add(self, side: list[bytes], message: Message) -> None:
+        if not self.traced or (self.cut and side):  # a cut upload still gets its response
+            return
+        data = message.SerializeToString()
+        if self.bytes + len(data) > _CALL_BYTES:
+            self.cut = True
+        else:
+            self.bytes += len(data) + 8
+            side.append(data)
+
+
+class Trace:
+    def __init__(self, file: Path, limit: int) -> None:
+        self._file = file
+        self._limit = limit
+        self._opened = time.monotonic()
+        self._batch = daemon_pb2.TraceBatch()
+        self._batch_bytes = 0
+        self._total_bytes = 0
+        self._spilled: list[int] = []  # the size of each batch in the file
+        self._failure: OSError | None = None
+
+    def record(self, call: Call, entry: Entry, error: errors.Error | None) -> None:
+        if self._total_bytes > 2 * self._limit:  # even bare entries must end somewhere
+            return
+        event = self._batch.events.add(
+            time=entry.began - self._opened,
+            duration=time.monotonic() - entry.began,
+            role=call.role,
+            capability=call.capability,
+            method=call.route.name,
+            cut=entry.cut,
+            in_tool=call.in_tool,
+            in_clean_room=call.session.parent is not None,
+        )
+        size = _EVENT_BYTES
+        if self._total_bytes + entry.bytes <= self._limit:
+            event.requests.extend(entry.requests)
+            event.responses.extend(entry.responses)
+            size += entry.bytes
+        else:
+            event.cut = True
+        if error:
+            event.error.kind = errors.kind_of(error)
+            event.error.message = json_text.encodable(str(error)[:4000])
+            size += len(event.error.message)
+        self._total_bytes += size
+        self._batch_bytes += size
+        if self._batch_bytes >= _BATCH_BYTES:
+            data = self._batch.SerializeToString()
+            self._spilled.append(len(data))
+            _disk.submit(self._append, data)
+            self._batch, self._batch_bytes = daemon_pb2.TraceBatch(), 0
+
+    async def read(self) -> AsyncIterator[daemon_pb2.TraceBatch]:
+        sizes, newest = list(self._spilled), self._batch.SerializeToString()
+        offset = 0
+        for size in sizes:
+            data = await asyncio.wrap_future(_disk.submit(self._read, offset, size))
+            yield daemon_pb2.TraceBatch.FromString(data)
+            offset += size
+        yield daemon_pb2.TraceBatch.FromString(newest)
+
+    async def remove(self) -> None:
+        if self._spilled:
+            await asyncio.wrap_future(_disk.submit(self._file.unlink, missing_ok=True))
+
+    def _append(self, data: bytes) -> None:
+        try:
+            with self._file.open("ab") as file:
+                file.write(data)
+        except OSError as error:
+            self._failure = error
+
+    def _read(self, offset: int, size: int) -> bytes:
+        if self._failure:
+            raise errors.LimitExceeded(
+                f"The daemon could not store this session's trace: {self._failure}. "
+                "Free some space in its temporary folder."
+            )
+        with self._file.open("rb") as file:
+            file.seek(offset)
+            return file.read(size)

@@ -1,0 +1,155 @@
+"""gRPC handlers for the router's routes: metadata, request ids and statuses."""
+
+import asyncio
+import contextlib
+import functools
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, TypeAlias
+
+import grpc
+import grpc.aio
+from google.protobuf.message import DecodeError, Message
+
+from capd.core import errors, json_text
+from capd.core.metadata import ERROR_KEY, Envelope
+from capd.daemon.call import Call
+from capd.daemon.replies import Outcome, Replies
+from capd.daemon.router import Router
+from capd.protos import common_pb2, daemon_pb2
+
+Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
+
+_CALLS = "/capd.v1.Daemon/Calls"
+_CLOSE = "capd.v1.Session.Close"
+
+
+class Wire(grpc.GenericRpcHandler):
+    def __init__(self, router: Router) -> None:
+        self._router = router
+        self._replies = Replies()  # of the calls that belong to no session
+        self._handlers: dict[str, Any] = {}
+        for path, route in router.routes.items():
+            if path == _CALLS:
+                handler: Any = grpc.stream_stream_rpc_method_handler(with_status(self._calls))
+            elif route.streams_in or route.streams_out:
+                stream = with_status(functools.partial(self._stream, path))
+                handler = grpc.stream_stream_rpc_method_handler(stream)
+            else:
+                unary = with_status(functools.partial(self._unary, path))
+                handler = grpc.unary_unary_rpc_method_handler(unary)
+            self._handlers[path] = handler
+
+    def service(self, handler_call_details: grpc.HandlerCallDetails) -> Any:
+        return self._handlers.get(handler_call_details.method)
+
+    async def _unary(self, path: str, request: bytes, context: Context) -> bytes:
+        return await self._answer(self._router.resolve(path, envelope_of(context)), request)
+
+    async def _calls(self, _: object, context: Context) -> None:
+        self._router.sessions.identify(envelope_of(context).token)
+        while (frame := await context.read()) is not grpc.aio.EOF:
+            try:
+                reply = daemon_pb2.Reply(response=await self._answer(*self._unwrap(frame)))
+            except errors.Error as error:
+                reply = daemon_pb2.Reply(error=to_wire(error))
+            await context.write(reply.SerializeToString())
+
+    def _unwrap(self, frame: bytes) -> tuple[Call, bytes]:
+        try:
+            inner = daemon_pb2.Call.FromString(frame)
+        except DecodeError:
+            raise errors.InvalidArgument("The message is not a valid capd.v1.Call.") from None
+        envelope = Envelope(inner.token, inner.session, inner.capability, inner.request_id)
+        call = self._router.resolve(inner.method, envelope)
+        if call.route.streams_in or call.route.streams_out:
+            raise errors.InvalidArgument(
+                f"{call.route.name} streams. Call it as an RPC of its own."
+            )
+        return call, inner.request
+
+    async def _answer(self, call: Call, request: bytes) -> bytes:
+        if call.route.repeatable or not call.request_id:
+            outcome = self._begin(call, request)
+        else:
+            replies = call.owner.replies[call.role] if call.owner else self._replies
+            fingerprint = hash((call.route.name, call.capability, request))
+            if (first := replies.find(call.request_id, fingerprint)) is None:
+                first = self._begin(call, request)
+                replies.remember(call.request_id, fingerprint, first)
+            outcome = asyncio.shield(first)  # it goes on when the connection drops
+        result = await _unless_interrupted(call, outcome)
+        if isinstance(result, errors.Error):
+            raise type(result)(str(result))
+        return result
+
+    def _begin(self, call: Call, request: bytes) -> Outcome:
+        async def serve() -> bytes | errors.Error:
+            try:
+                response = await self._router.serve(call, call.route.parse(request))
+                return response.SerializeToString()
+            except errors.Error as error:
+                return errors.from_kind(errors.kind_of(error), str(error))
+            except asyncio.CancelledError:
+                return call.cancellation()
+
+        if call.route.in_session and call.route.name != _CLOSE:
+            return call.session.run(call, serve())
+        return asyncio.create_task(serve())
+
+    async def _stream(self, path: str, _: object, context: Context) -> None:
+        call = self._router.resolve(path, envelope_of(context))
+
+        async def requests() -> AsyncIterator[Message]:
+            while (frame := await context.read()) is not grpc.aio.EOF:
+                yield call.route.parse(frame)
+
+        async def serve() -> None:
+            request: Any = requests()
+            if not call.route.streams_in and (request := await anext(request, None)) is None:
+                raise errors.InvalidArgument(f"{call.route.name} needs a request.")
+            async with contextlib.aclosing(self._router.serve_stream(call, request)) as responses:
+                async for response in responses:
+                    try:
+                        await context.write(response.SerializeToString())
+                    except grpc.aio.BaseError:
+                        return  # the client has gone
+
+        await _unless_interrupted(call, call.session.run(call, serve()))
+
+
+def envelope_of(context: Context) -> Envelope:
+    return Envelope.from_metadata(tuple(context.invocation_metadata() or ()))
+
+
+def to_wire(error: errors.Error) -> common_pb2.Error:
+    return common_pb2.Error(kind=errors.kind_of(error), message=json_text.encodable(str(error)))
+
+
+def with_status(
+    handler: Callable[[Any, Context], Awaitable[Any]],
+) -> Callable[[Any, Context], Awaitable[Any]]:
+    """Ends a failed RPC with its error's status."""
+
+    async def handle(request: Any, context: Context) -> Any:
+        try:
+            return await handler(request, context)
+        except errors.Error as error:
+            failure = to_wire(error)
+            # Clients refuse more than 8 KiB of metadata, and a byte may take three characters.
+            details = failure.message.encode()[:2400].decode(errors="ignore")
+            context.set_code(grpc.StatusCode[error._status])
+            context.set_details(details)
+            context.set_trailing_metadata(((ERROR_KEY, failure.kind),))
+            return b""
+
+    return handle
+
+
+async def _unless_interrupted(call: Call, outcome: Awaitable[Any]) -> Any:
+    try:
+        return await outcome
+    except asyncio.CancelledError:
+        task = asyncio.current_task()
+        if task is None or task.cancelling():
+            raise
+        raise call.cancellation() from None

@@ -1,0 +1,1 @@
+"""Processes forked from the loaded environment: task code, and what capabilities run apart."""

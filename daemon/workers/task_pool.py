@@ -1,0 +1,74 @@
+"""Runs tasks' hooks in worker processes, since authors block in them and they may hang."""
+
+import asyncio
+import pickle
+from typing import Any
+
+from capd.core import errors
+from capd.core.answer import Answer
+from capd.core.role import Role
+from capd.daemon.session import LiveSession
+from capd.daemon.workers import task_worker
+from capd.daemon.workers.processes import WorkerProcess, Workers
+
+_IDLE_SECONDS = 30
+
+
+class TaskPool:
+    """A busy worker is never given a second hook, so the pool grows with the demand."""
+
+    def __init__(self, workers: Workers, target: str, controller_token: str) -> None:
+        self._workers = workers
+        self._target = target
+        self._controller_token = controller_token
+        self._idle: dict[WorkerProcess, asyncio.TimerHandle] = {}
+
+    async def run(
+        self,
+        session: LiveSession,
+        hook: str,
+        role: Role,
+        timeout: float | None,
+        answer: Answer | None = None,
+    ) -> Any:
+        play = session.require_play()
+        job = task_worker.Job(
+            hook=hook,
+            task=play.definition.name,
+            args=play.args,
+            seed=session.seed,
+            state=play.stored,
+            target=self._target,
+            token=session.agent_token if role is Role.AGENT else self._controller_token,
+            session=session.info(role).SerializeToString(),
+            answer=answer,
+        )
+        worker = self._take_idle() or await self._workers.start("its process", task_worker.main)
+        try:
+            async with asyncio.timeout(timeout):
+                outcome = pickle.loads(await worker.request(pickle.dumps(job)))
+        except TimeoutError:
+            raise errors.TaskError(
+                f"{job.task}.{hook} timed out after {timeout:g} s, and was stopped. "
+                f"If it needs longer, set @env.task({hook}_timeout=...)."
+            ) from None
+        except errors.Crashed as crash:
+            raise errors.TaskError(f"{job.task}.{hook} did not finish. {crash}") from None
+        self._idle[worker] = asyncio.get_running_loop().call_later(
+            _IDLE_SECONDS, self._retire, worker
+        )
+        if isinstance(outcome, errors.Error):
+            raise outcome
+        return outcome
+
+    def _take_idle(self) -> WorkerProcess | None:
+        while self._idle:
+            worker, retirement = self._idle.popitem()
+            retirement.cancel()
+            if worker.alive:
+                return worker
+        return None
+
+    def _retire(self, worker: WorkerProcess) -> None:
+        del self._idle[worker]
+        worker.kill()

@@ -1,0 +1,91 @@
+"""A session's sandbox and services: each starts on first use, and all end together."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from typing import Any, TypeVar, cast
+
+from capd.core import errors
+from capd.core.capability import OpenService, Service
+from capd.daemon.sandbox import SessionSandbox
+
+T = TypeVar("T")
+
+_SANDBOX = "the sandbox"  # no capability can have this name
+_CLOSE_SECONDS = 8
+_log = logging.getLogger("capd")
+
+
+class SessionWorld:
+    """The `World` that capabilities see."""
+
+    def __init__(
+        self,
+        id: str,
+        seed: int,
+        openers: Mapping[str, OpenService],
+        open_sandbox: Callable[[], Awaitable[SessionSandbox]] | None,
+    ) -> None:
+        self.id = id
+        self.seed = seed
+        self._openers = openers
+        self._open_sandbox = open_sandbox
+        self._starting: dict[str, asyncio.Task[Any]] = {}
+        self._started: dict[str, Any] = {}
+        self._closed = False
+
+    async def sandbox(self) -> SessionSandbox:
+        if self._open_sandbox is None:
+            raise errors.WrongState("This environment has no sandbox. Add Shell() to it.")
+        return await self._part(_SANDBOX, self._open_sandbox)
+
+    async def service(self, name: str) -> Service:
+        if name not in self._openers:
+            raise errors.unknown("capability", name, self._openers)
+        return await self._part(name, lambda: self._openers[name](self))
+
+    async def stop_agent(self, *, kill: bool) -> None:
+        for name, part in list(self._started.items()):
+            if name != _SANDBOX:
+                await part.stop_agent()
+        if kill and _SANDBOX in self._started:
+            await self._started[_SANDBOX].kill_agent()
+
+    async def close(self) -> None:
+        self._closed = True
+        if starting := list(self._starting.values()):
+            _, late = await asyncio.wait(starting, timeout=2)
+            for task in late:
+                task.cancel()
+            await asyncio.gather(*starting, return_exceptions=True)
+        for name in sorted(reversed(self._started), key=lambda name: name == _SANDBOX):
+            await close_quietly(f"{name} of session {self.id}", self._started.pop(name).close())
+
+    async def _part(self, name: str, start: Callable[[], Awaitable[T]]) -> T:
+        if name in self._started:
+            return cast(T, self._started[name])
+        if self._closed:
+            raise errors.SessionClosed(f"Session {self.id} has closed.")
+
+        async def run() -> T:
+            try:
+                part = self._started[name] = await start()
+                return part
+            finally:
+                del self._starting[name]
+
+        # It starts in a task of its own, so that one caller who gives up does not fail the rest.
+        if name not in self._starting:
+            self._starting[name] = asyncio.create_task(run())
+        return cast(T, await asyncio.shield(self._starting[name]))
+
+
+async def close_quietly(what: str, closing: Coroutine[Any, Any, None]) -> None:
+    """One part that fails or hangs must not keep the others from closing."""
+    try:
+        async with asyncio.timeout(_CLOSE_SECONDS):
+            await closing
+    except (errors.SessionClosed, errors.Crashed, errors.PermissionDenied):
+        pass
+    except Exception:
+        _log.exception("Closing %s failed.", what)

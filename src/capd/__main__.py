@@ -1,0 +1,5 @@
+import sys
+
+from capd.cli import main
+
+sys.exit(main())

@@ -1,0 +1,45 @@
+"""The `capd` command. Each subcommand is a module with `add_arguments` and `main`."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from capd.core import errors
+from capd.core.version import __version__
+
+_COMMANDS = {
+    "init": "write a new environment to start from",
+    "serve": "serve an environment",
+    "task": "list, start and grade tasks on a running daemon",
+    "eval": "play an agent on an environment's tasks, and grade it",
+    "doctor": "check what this machine can run",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its log repeats our errors, obscurely
+    parser = argparse.ArgumentParser("capd", description="A capability runtime for agents.")
+    parser.add_argument("--version", action="version", version=f"capd {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    try:
+        for name, summary in _COMMANDS.items():
+            command = commands.add_parser(
+                name, help=summary, description=f"capd {name}: {summary}."
+            )
+            if name in argv[:1]:  # only the command that runs is imported
+                module = importlib.import_module(f"capd.cli.{name}")
+                module.add_arguments(command)
+                command.set_defaults(main=module.main)
+        args = parser.parse_args(argv)
+        return int(args.main(args))
+    except errors.Error as error:
+        print(f"capd: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit complains too
+        return 141
