@@ -103,7 +103,6 @@ class Robot(Capability):
     @classmethod
     def diagnose(cls) -> list[str]:
         _require(["numpy", "mujoco", "PIL"], "A simulated robot")
-        gl.require_library()
         import mujoco
 
         return [f"MuJoCo {mujoco.__version__}", gl.describe()]

@@ -146,7 +146,7 @@ class _Renderer:
     """Draws one model. `mujoco.Renderer` would take its context from MUJOCO_GL."""
 
     def __init__(self, model: mujoco.MjModel, width: int, height: int) -> None:
-        gl.make_current()
+        gl.open_context()
         self._model = model
         model.vis.global_.offwidth, model.vis.global_.offheight = width, height
         self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
