@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from capd.core.errors import Crashed, Error, InternalError, Timeout
+from capd.core.errors import Crashed, Error, InternalError, LimitExceeded, Timeout
 from capd.daemon.sandbox.inside import wire
 
 CALL_SECONDS = 120.0
@@ -52,7 +52,8 @@ class Channel:
     async def call(self, name: str, *arguments: Any, fds: Sequence[int] = ()) -> Reply:
         self.check()
         call = next(self._ids)
-        reply = self._replies[call] = self._loop.create_future()
+        reply: asyncio.Future[Reply | Exception] = self._loop.create_future()
+        self._replies[call] = reply
         try:
             self._send((call, name, arguments), fds)
             async with asyncio.timeout(CALL_SECONDS):
@@ -135,6 +136,12 @@ class Channel:
             reply.set_result(Refused(*failure))
         else:
             reply.set_result(InternalError(f"{self._peer} failed: {failure[1]}"))
+
+
+def descriptors(reply: Reply) -> list[int]:
+    if not reply[1]:  # the kernel drops those that do not fit
+        raise LimitExceeded("The daemon has too many open files. Raise its `ulimit -n`.")
+    return reply[1]
 
 
 async def wait_for_exit(pidfd: int, seconds: float) -> bool:

@@ -22,7 +22,7 @@ class ForkServer:
                 [*_interpreter(), "-I", "-S", "-X", "utf8", "__main__.py"],
                 cwd=Path(__file__).with_name("inside"),
                 env=env,
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 start_new_session=True,
             )
@@ -36,9 +36,8 @@ class ForkServer:
         self, stage: Path, isolated: bool, ids: tuple[int, int] | None, wanted: list[Wanted]
     ) -> list[str | None]:
         """Has it work in `stage` and become `ids`. Returns the idmapped views that it made."""
-        views: list[str | None]
         views, _ = await self._channel.call("prepare", str(stage), isolated, ids, wanted)
-        return views
+        return list(views)
 
     async def fork(self) -> Channel:
         """A channel to a new supervisor, which waits to be told what to build."""

@@ -80,6 +80,7 @@ def always_hidden() -> list[str]:
     paths = [
         *homes,
         *capd.__path__,
+        *glob.glob(f"{glob.escape(capd.__path__[0])}/*/"),  # in a checkout, some are links
         *EMPTIED,
         *_HOST_RECORDS,
         *_PACKAGE_LOCKS,

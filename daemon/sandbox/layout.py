@@ -1,4 +1,4 @@
-"""Decides what a sandbox's file system is made of. Everything here blocks, so it runs in a thread."""
+"""Decides what a sandbox's file system is made of. What reads the host is for a thread to call."""
 
 import logging
 import os
@@ -47,7 +47,8 @@ class Layout:
         self._seed = None if seed is None else os.path.realpath(seed)
         self._seed_owner = None if self._seed is None else _sole_owner(self._seed)
         self._standing = hiding.always_hidden()
-        self._hidden = {*self._standing, *hidden}
+        self._hidden: set[str] = set()
+        self.hide([*self._standing, *hidden])
         self._parts = host.survey(list(self._hidden))
         self._owned = OwnedLayers(stage, self.ids)
         self._layers: dict[str, list[str]] = {}

@@ -27,7 +27,7 @@ _MAX_COPY_BYTES = 16 << 20
 class OwnedLayer:
     path: str
     private: list[str]
-    """Host paths in the tree that not everybody may read."""
+    """Host paths in the tree that a session could open, though not everybody may."""
 
 
 class OwnedLayers:
@@ -41,9 +41,9 @@ class OwnedLayers:
     def get(self, tree: str, skipped: list[str]) -> OwnedLayer:
         """The layer for `tree`, which leaves out the `skipped` paths."""
         skipped = sorted({path for path in skipped if is_within(path, tree)})
-        key = hashlib.sha256(ascii((_FORMAT, tree, self._ids, skipped)).encode()).hexdigest()[:16]
+        name = f"{_digest(tree)}-{_digest((_FORMAT, self._ids, os.getgroups(), skipped))}"
         cache = self._cache()
-        folder, private = self._reuse(cache, key) or self._build(cache, key, tree, set(skipped))
+        folder, private = self._reuse(cache, name) or self._build(cache, name, tree, set(skipped))
         layer = folder / "layer"
         # The fork server works in the stage, and as another user may have no way to it by name.
         path = layer.relative_to(self._stage) if cache == self._stage else layer
@@ -65,28 +65,32 @@ class OwnedLayers:
                     return cache
         return self._stage
 
-    def _reuse(self, cache: Path, key: str) -> tuple[Path, list[str]] | None:
-        for folder in cache.glob(f"{key}-*"):
-            with contextlib.suppress(OSError, ValueError), contextlib.ExitStack() as unless_kept:
+    def _reuse(self, cache: Path, name: str) -> tuple[Path, list[str]] | None:
+        """Also removes the tree's other layers, where they are not in use."""
+        found = None
+        for folder in cache.glob(f"{name.partition('-')[0]}-*"):
+            with contextlib.suppress(OSError), contextlib.ExitStack() as unless_kept:
                 lock = os.open(folder, os.O_RDONLY)
                 unless_kept.callback(os.close, lock)
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                with contextlib.suppress(OSError, ValueError):
-                    stamps, private = json.loads((folder / "index.json").read_bytes())
-                    if all(os.lstat(path).st_ctime_ns == stamp for path, stamp in stamps.items()):
-                        unless_kept.pop_all()
-                        self._locks.append(lock)
-                        return folder, private
+                wanted = found is None and folder.name.startswith(name)
+                if wanted and (private := _read_if_fresh(folder / "index.json")) is not None:
+                    unless_kept.pop_all()
+                    self._locks.append(lock)
+                    found = folder, private
+                    continue
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 (folder / "index.json").unlink(missing_ok=True)
                 shutil.rmtree(folder)
-        return None
+        return found
 
-    def _build(self, cache: Path, key: str, tree: str, skipped: set[str]) -> tuple[Path, list[str]]:
+    def _build(
+        self, cache: Path, name: str, tree: str, skipped: set[str]
+    ) -> tuple[Path, list[str]]:
         folder = Path(tempfile.mkdtemp(prefix="new-", dir=cache))
         self._locks.append(os.open(folder, os.O_RDONLY))
         fcntl.flock(self._locks[-1], fcntl.LOCK_SH)
-        folder = folder.rename(cache / f"{key}-{folder.name}")
+        folder = folder.rename(cache / f"{name}-{folder.name}")
         folder.chmod(0o711)
         stamps: dict[str, int] = {}
         private = []
@@ -97,7 +101,9 @@ class OwnedLayers:
             if copied or stat.S_ISDIR(info.st_mode) or info.st_uid == user:
                 stamps[path] = info.st_ctime_ns
             if not is_public(info):
-                private.append(path)
+                # The kernel keeps the rest from a session, as it does from this user.
+                if not self._ids and (info.st_uid == user or _has_access(path)):
+                    private.append(path)
             elif copied or stat.S_ISDIR(info.st_mode):
                 with contextlib.suppress(FileNotFoundError, PermissionError):
                     self._mirror(path, info, f"{folder}/layer{path.removeprefix(tree)}")
@@ -118,6 +124,22 @@ class OwnedLayers:
             return
         if self._ids:
             os.chown(copy, *self._ids, follow_symlinks=False)
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:12]
+
+
+def _has_access(path: str) -> bool:
+    return os.access(path, os.R_OK) or os.access(path, os.X_OK)
+
+
+def _read_if_fresh(index: Path) -> list[str] | None:
+    with contextlib.suppress(OSError, ValueError):
+        stamps, private = json.loads(index.read_bytes())
+        if all(os.lstat(path).st_ctime_ns == stamp for path, stamp in stamps.items()):
+            return list(private)
+    return None
 
 
 def walk(tree: str, skipped: set[str]) -> Iterator[tuple[str, os.stat_result]]:

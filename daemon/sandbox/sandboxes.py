@@ -6,7 +6,7 @@ import errno
 import itertools
 import os
 import sys
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Awaitable, Iterable
 from pathlib import Path
 
 from capd.core.errors import (
@@ -19,8 +19,9 @@ from capd.core.errors import (
     SessionClosed,
     Unsupported,
 )
+from capd.core.limits import MIB
 from capd.daemon.sandbox import hiding
-from capd.daemon.sandbox.channel import Channel, Refused
+from capd.daemon.sandbox.channel import Channel, Refused, descriptors
 from capd.daemon.sandbox.config import SandboxConfig
 from capd.daemon.sandbox.fork_server import ForkServer
 from capd.daemon.sandbox.inside import linux
@@ -100,6 +101,10 @@ class Sandboxes:
                 await sandbox.close()
                 sandbox = None
             return sandbox or await self._make()
+        except asyncio.CancelledError:
+            if spare is not None and spare.done() and not spare.cancelled():
+                await _discard(spare)
+            raise
         finally:
             self._keep_spare()
 
@@ -114,8 +119,8 @@ class Sandboxes:
         if self._plan != before:
             spare, self._spare = self._spare, None
             self._keep_spare()
-            if spare is not None and (outdated := await spare):
-                await outdated.close()
+            if spare is not None:
+                await _discard(spare)
 
     async def _start(self) -> None:
         config = self._config
@@ -170,7 +175,7 @@ class Sandboxes:
 
     def _keep_spare(self) -> None:
         async def make_spare() -> SessionSandbox | None:
-            with contextlib.suppress(Error, OSError):  # `create` tries again, and reports it
+            with contextlib.suppress(Error):  # `create` tries again, and reports it
                 return await self._make()
             return None
 
@@ -183,7 +188,9 @@ class Sandboxes:
                 return await self._build(workspace)
             except Crashed:  # perhaps the fork server, whose death had not been noticed
                 return await self._build(workspace)
-        except Refused as refusal:
+        except Error:
+            raise
+        except (Refused, OSError) as refusal:
             if refusal.errno in _SHORTAGES:
                 raise LimitExceeded(
                     f"The host has no room for another sandbox ({refusal}). Close some sessions."
@@ -196,7 +203,7 @@ class Sandboxes:
         sandbox = None
         try:
             plan = self._plan
-            sandbox = await self._begin(channel)
+            sandbox = await self._begin(channel, plan, is_copy=workspace is not None)
             self._open.add(sandbox)
             self._refuse_if_closed()
             await self._fill(channel, workspace)
@@ -211,17 +218,19 @@ class Sandboxes:
             return await self._build(workspace)
         return sandbox
 
-    async def _begin(self, channel: Channel) -> SessionSandbox:
-        if self._layout is not None:
+    async def _begin(self, channel: Channel, plan: Plan | None, is_copy: bool) -> SessionSandbox:
+        if self._layout is not None and plan is not None:
+            if is_copy:  # a workspace that fills its own disk must leave a grader room to work
+                plan = {**plan, "disk_bytes": 2 * plan["disk_bytes"] + 4 * MIB}
             variables = _ROOT_VARIABLES
-            _, (pidfd,) = await channel.call("begin", self._plan, *self._layout.user)
+            reply = await channel.call("begin", plan, *self._layout.user)
         else:
             folder = self._stage / str(next(self._names))
             variables = {"HOME": f"{folder}/home", "TMPDIR": f"{folder}/tmp"}
-            _, (pidfd,) = await channel.call("begin_unisolated", str(folder))
+            reply = await channel.call("begin_unisolated", str(folder))
         return SessionSandbox(
             channel,
-            pidfd,
+            descriptors(reply)[0],
             isolated=self._config.isolated,
             env=_VARIABLES | variables | self._variables,
             make_copy=self._make,
@@ -243,3 +252,8 @@ class Sandboxes:
     def _refuse_if_closed(self) -> None:
         if self._closed:
             raise SessionClosed("The daemon is shutting down.")
+
+
+async def _discard(spare: Awaitable[SessionSandbox | None]) -> None:
+    if sandbox := await spare:
+        await sandbox.close()

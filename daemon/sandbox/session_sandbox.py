@@ -22,7 +22,7 @@ from capd.core.errors import (
 )
 from capd.core.role import Role
 from capd.core.sandbox import WORKSPACE, Entry, Job, PendingFile, Process
-from capd.daemon.sandbox.channel import Channel, Refused, Reply, wait_for_exit
+from capd.daemon.sandbox.channel import Channel, Refused, Reply, descriptors, wait_for_exit
 
 _CONNECT_SECONDS = 10.0
 _CLOSE_SECONDS = 30.0
@@ -113,13 +113,13 @@ class SessionSandbox:
             raise Timeout(f"What listens on {address!r} in the session does not accept.") from None
 
     async def open_read(self, path: str) -> int:
-        return _opened(await self._file_call("read", "open_read", path))[0]
+        return descriptors(await self._file_call("read", "open_read", path))[0]
 
     async def open_write(self, path: str, *, mode: int | None = None) -> PendingFile:
         number = next(self._numbers)
         try:
             reply = await self._file_call("write", "begin_write", path, _mode(mode), number)
-            return _PendingFile(self._channel, number, path, _opened(reply)[0])
+            return _PendingFile(self._channel, number, path, descriptors(reply)[0])
         except BaseException:
             self._channel.tell("drop_write", number)
             raise
@@ -174,7 +174,7 @@ class SessionSandbox:
             self._forget(self)
 
     async def _open(self, name: str, *arguments: Any) -> list[int]:
-        return _opened(await self._channel.call(name, *arguments))
+        return descriptors(await self._channel.call(name, *arguments))
 
     async def _file_call(self, verb: str, name: str, path: str, *arguments: Any) -> Reply:
         try:
@@ -302,12 +302,6 @@ def _mode(mode: int | None) -> int | None:
     if mode is not None and not 0 <= mode <= 0o7777:
         raise InvalidArgument(f"A mode is a number from 0 to 0o7777, not {mode:#o}.")
     return mode
-
-
-def _opened(reply: Reply) -> list[int]:
-    if not reply[1]:  # the kernel drops the descriptors that do not fit
-        raise LimitExceeded("The daemon has too many open files. Raise its `ulimit -n`.")
-    return reply[1]
 
 
 def _file_error(action: str, refusal: Refused) -> FileError:

@@ -23,11 +23,15 @@ MS_PRIVATE = 1 << 18
 MS_SLAVE = 1 << 19
 
 PR_SET_DUMPABLE = 4
+PR_SET_KEEPCAPS = 8
 PR_SET_NAME = 15
 PR_SET_SECCOMP = 22
 PR_CAPBSET_DROP = 24
 PR_SET_CHILD_SUBREAPER = 36
 PR_SET_NO_NEW_PRIVS = 38
+
+CAP_KILL = 1 << 5
+CAP_SYS_ADMIN = 1 << 21
 
 AT_FDCWD = -100
 RLIMIT_LOCKS = 10
@@ -118,10 +122,9 @@ def open_path(path: str, flags: int = 0, folder: int = AT_FDCWD) -> int:
     return _call("openat2", folder, os.fsencode(path), how, len(how))
 
 
-def set_permitted_capabilities(mask: int) -> None:
-    """Leaves none effective or inheritable."""
+def set_capabilities(*, permitted: int, effective: int) -> None:
     header = struct.pack("Ii", 0x20080522, 0)
-    _call("capset", header, struct.pack("6I", 0, mask, 0, 0, 0, 0), about="capset")
+    _call("capset", header, struct.pack("6I", effective, permitted, 0, 0, 0, 0), about="capset")
 
 
 def set_file_ids(uid: int, gid: int) -> None:

@@ -52,15 +52,31 @@ def _prepare(
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     views: list[str | None] = [None] * len(wanted)
     if ids is not None:
-        uid, gid = ids
-        os.setgroups([])
-        views = idmap.make_views(wanted, uid, gid)
-        os.setresgid(gid, gid, gid)
-        os.setresuid(uid, uid, uid)
+        try:
+            views = _leave_root(*ids, wanted)
+        except PermissionError as error:
+            raise OSError(error.errno, "changing user takes CAP_SETUID and CAP_SETGID") from None
     if isolated:
+        # A refusal is best heard now, before the daemon spends time on layers.
+        if (probe := linux.fork_into(linux.NEW_USER)) == 0:
+            os._exit(0)
+        os.waitpid(probe, 0)
         syscall_filter.install(tag_key)
     linux.prctl(linux.PR_SET_NAME, b"capd-sandbox")
     # A later import would load whatever a session has put at that path.
     sys.meta_path.clear()
     gc.freeze()
+    return views
+
+
+def _leave_root(uid: int, gid: int, wanted: list[idmap.Wanted]) -> list[str | None]:
+    os.setgroups([])
+    views = idmap.make_views(wanted, uid, gid)
+    linux.prctl(linux.PR_SET_KEEPCAPS, 1)
+    os.setresgid(gid, gid, gid)
+    os.setresuid(uid, uid, uid)
+    try:  # some hosts ask this of whoever makes a user namespace, and entering one sheds it
+        linux.set_capabilities(permitted=linux.CAP_SYS_ADMIN, effective=linux.CAP_SYS_ADMIN)
+    except PermissionError:
+        linux.set_capabilities(permitted=0, effective=0)
     return views

@@ -133,7 +133,9 @@ class Supervisor:
             if error.errno == errno.EAGAIN:
                 reason = "the session has reached its limit of processes, Limits(processes=)"
             with contextlib.suppress(OSError, IndexError):
-                if select.select([], [self._given[2]], [], 0)[1]:
+                stderr = select.poll()
+                stderr.register(self._given[2], select.POLLOUT)
+                if stderr.poll(0):
                     os.write(self._given[2], os.fsencode(f"{argv[0][:200]}: {reason}\n"))
             return 0, 127 if error.errno == errno.ENOENT else 126
 

@@ -1,6 +1,6 @@
 """A seccomp filter for what namespaces leave open. The fork server's descendants all inherit it.
 
-It refuses what is shared between processes of one host uid (keyrings), what crosses a network
+It refuses what no namespace divides (keyrings, the kernel's log, tracing), what crosses a network
 namespace (vsock, and io_uring, which can make sockets unseen), and the ways to stall a supervisor
 or to shed a job's tag.
 """
@@ -16,7 +16,7 @@ from capd.daemon.sandbox.inside import linux
 class _Abi(NamedTuple):
     audit_arch: int
     absent: tuple[int, ...]
-    """add_key, request_key, keyctl, bpf, perf_event_open, userfaultfd."""
+    """add_key, request_key, keyctl, bpf, perf_event_open, userfaultfd, syslog."""
     socket: int
     fcntl: tuple[int, ...]
     setrlimit: int
@@ -26,10 +26,10 @@ class _Abi(NamedTuple):
 
 _ABIS = {
     "x86_64": (
-        _Abi(0xC000003E, (248, 249, 250, 321, 298, 323), 41, (72,), 160, 302),
-        _Abi(0x40000003, (286, 287, 288, 357, 336, 374), 359, (55, 221), 75, 340, 102),
+        _Abi(0xC000003E, (248, 249, 250, 321, 298, 323, 103), 41, (72,), 160, 302),
+        _Abi(0x40000003, (286, 287, 288, 357, 336, 374, 103), 359, (55, 221), 75, 340, 102),
     ),
-    "aarch64": (_Abi(0xC00000B7, (217, 218, 219, 280, 241, 282), 198, (25,), 164, 261),),
+    "aarch64": (_Abi(0xC00000B7, (217, 218, 219, 280, 241, 282, 116), 198, (25,), 164, 261),),
 }
 _IO_URING_SETUP = 425
 _FIRST_X32_CALL = 0x40000000

@@ -19,8 +19,7 @@ _CHANGES = f"{DISK}/workspace"
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
 _OWN_BYTES = 64 * 1024
 _OWN_INODES = 4096
-_BYTES_PER_INODE = 8192
-_CAP_KILL = 5
+_BYTES_PER_INODE = 16 * 1024
 _SAFE = linux.MS_NOSUID | linux.MS_NODEV
 
 
@@ -63,7 +62,7 @@ def finish(plan: Plan) -> None:
         for capability in range(64):
             linux.prctl(linux.PR_CAPBSET_DROP, capability)
     # Never used, and lost on exec: no process may renice or trace one that has more than it has.
-    linux.set_permitted_capabilities(1 << _CAP_KILL)
+    linux.set_capabilities(permitted=linux.CAP_KILL, effective=0)
 
 
 def _furnish(plan: Plan) -> None:
@@ -141,7 +140,7 @@ def _white_out(path: str, mask: str, host: int) -> None:
 def _show_read_only(path: str, hidden: list[str]) -> None:
     target = _ROOT + path
     if os.path.isdir(path):
-        os.makedirs(target)
+        os.makedirs(target, exist_ok=True)
     else:
         os.makedirs(os.path.dirname(target), exist_ok=True)
         os.mknod(target)
@@ -168,7 +167,8 @@ def _mount_kernel_files() -> None:
     for name in ("cmdline", "keys"):
         _cover(f"{_ROOT}/proc/{name}")
     if os.path.isdir(processors := "/sys/devices/system/cpu"):  # numerical libraries read it
-        _show_read_only(processors, [])
+        os.makedirs(_ROOT + processors)
+        linux.bind(processors, _ROOT + processors)
 
 
 def _start_network() -> None:
