@@ -1,0 +1,1 @@
+"""capd beside its peers, in one run. docs/performance.md gives the method."""

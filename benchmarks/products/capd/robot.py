@@ -1,0 +1,26 @@
+"""An echo backend behind capd's robot capability."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmarks.products.capd.launching import agent_at
+from benchmarks.results import AS_SHIPPED
+from benchmarks.workloads.robot import Step
+
+
+@contextlib.asynccontextmanager
+async def stepping(name: str) -> AsyncIterator[Step]:
+    async with agent_at("robots.py", "move") as s:
+        robot = s[name]
+
+        async def step(action: NDArray[np.float32]) -> dict[str, NDArray[Any]]:
+            return (await robot.step(action)).observation
+
+        yield step
+
+
+SETTINGS = {AS_SHIPPED: lambda with_frames: stepping("echo_with_frames" if with_frames else "echo")}

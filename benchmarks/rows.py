@@ -1,0 +1,53 @@
+"""The table's rows."""
+
+from dataclasses import dataclass
+
+from benchmarks.targets import Target, at_least, at_most, at_most_mib, at_most_plus_physics
+
+
+@dataclass(frozen=True)
+class Unit:
+    symbol: str
+    size: float
+    higher_is_better: bool = False
+
+
+MS = Unit("ms", 1e-3)
+MIB = Unit("MiB", 2**20)
+A_SECOND = Unit("a second", 1, higher_is_better=True)
+
+
+@dataclass(frozen=True)
+class Row:
+    """The function `key` in workloads/`adapter`.py, given each products/*/`adapter`.py."""
+
+    adapter: str
+    key: str
+    title: str
+    unit: Unit = MS
+    target: Target | None = None
+
+
+_ROWS = (
+    Row("client", "import_client", "Import the client"),
+    Row("shell", "cold_start", "Cold start to first result"),
+    Row("sessions", "new_session", "New session to first result", MS, at_most(1 / 50, "hud")),
+    Row("sessions", "episodes", "Episodes, one at a time", A_SECOND, at_least(25, "hud")),
+    Row("sessions", "parallel_episodes", "Episodes, four at once", A_SECOND, at_least(25, "hud")),
+    Row("shell", "true", "`true`", MS, at_most(1 / 4, "hud")),
+    Row("shell", "upload", "100 MiB up"),
+    Row("shell", "download", "100 MiB down"),
+    Row("robot", "step", "Robot step, state only", MS, at_most(2, "dm-env-rpc")),
+    Row(
+        "arm",
+        "arm_step",
+        "Simulated SO-101 step, no cameras",
+        MS,
+        at_most_plus_physics(2, "dm-env-rpc", peer_row="step"),
+    ),
+    Row("robot", "step_with_frames", "Robot step, two frames"),
+    Row("shell", "idle_server", "Idle server", MIB),
+    Row("sessions", "idle_session", "Idle session", MIB, at_most_mib(5)),
+)
+
+ROWS = {row.key: row for row in _ROWS}

@@ -1,0 +1,57 @@
+"""What capd must reach. A target is a ratio within one run, wherever a peer does the same work."""
+
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from benchmarks.results import AS_SHIPPED, Results, Series
+
+BARE_PHYSICS = "bare physics"
+
+
+@dataclass(frozen=True)
+class Target:
+    text: str
+    met: Callable[[Results, str], bool]
+    """Judges the row with that key. Raises `KeyError` if the run lacks a figure that it needs."""
+
+
+def ours(results: Results, row: str) -> float:
+    return statistics.median(results[row]["capd"][AS_SHIPPED])
+
+
+def best(series: Series, *, higher_is_better: bool = False) -> float:
+    """A peer's median at its best setting."""
+    return (max if higher_is_better else min)(map(statistics.median, series.values()))
+
+
+def at_most(share: float, peer: str) -> Target:
+    return Target(
+        f"at most {ratio_text(share)} {peer}",
+        lambda results, row: ours(results, row) <= share * best(results[row][peer]),
+    )
+
+
+def at_least(times: float, peer: str) -> Target:
+    return Target(
+        f"at least {ratio_text(times)} {peer}",
+        lambda results, row: (
+            ours(results, row) >= times * best(results[row][peer], higher_is_better=True)
+        ),
+    )
+
+
+def at_most_mib(limit: float) -> Target:
+    return Target(f"at most {limit} MiB", lambda results, row: ours(results, row) <= limit * 2**20)
+
+
+def at_most_plus_physics(share: float, peer: str, peer_row: str) -> Target:
+    def met(results: Results, row: str) -> bool:
+        physics = statistics.median(results[row]["capd"][BARE_PHYSICS])
+        return ours(results, row) <= share * best(results[peer_row][peer]) + physics
+
+    return Target(f"at most {ratio_text(share)} {peer}'s echo, plus the physics", met)
+
+
+def ratio_text(ratio: float) -> str:
+    return f"1/{1 / ratio:.3g} of" if ratio < 0.5 else f"{ratio:.3g} times"
