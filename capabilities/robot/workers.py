@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import socket
 from typing import TYPE_CHECKING
 
@@ -14,6 +13,8 @@ from capd.core.capability import Host, Worker
 if TYPE_CHECKING:
     from capd.capabilities.robot.capability import Robot
 
+_MAX_IDLE = 16
+_IDLE_SECONDS = 60.0
 _CLOSE_TIMEOUT = 5.0
 
 
@@ -22,25 +23,32 @@ class Pool:
 
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._idle: list[Worker] = []
-        self._capacity = min(max(4, len(os.sched_getaffinity(0))), 16)
+        self._idle: dict[Worker, asyncio.TimerHandle] = {}
+        self._capacity = _MAX_IDLE
 
     async def take(self) -> Worker:
         while self._idle:
-            if (worker := self._idle.pop()).alive:
+            worker, expiry = self._idle.popitem()
+            expiry.cancel()
+            if worker.alive:
                 return worker
         return await self._host.start_worker("the robot's simulator", _work)
 
     def give_back(self, worker: Worker) -> None:
         if len(self._idle) < self._capacity:
-            self._idle.append(worker)
+            loop = asyncio.get_running_loop()
+            self._idle[worker] = loop.call_later(_IDLE_SECONDS, self._evict, worker)
         else:
             worker.kill()
 
     def close(self) -> None:
         self._capacity = 0
-        while self._idle:
-            self._idle.pop().kill()
+        for worker in list(self._idle):
+            self._evict(worker)
+
+    def _evict(self, worker: Worker) -> None:
+        self._idle.pop(worker).cancel()
+        worker.kill()
 
 
 class Loan:
