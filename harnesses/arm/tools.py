@@ -49,16 +49,20 @@ _Roll = Annotated[float, _angle("wrist_roll", "turns a lowered gripper from +x t
 _Pitch = Annotated[
     float,
     Meta(
+        ge=-3.15,
+        le=3.15,
         description="How far the fingers point below the horizontal, in radians: 0 is level and "
-        "1.57 straight down. Leave it out for whatever reaches the point."
+        "1.57 straight down. Leave it out for whatever reaches the point.",
     ),
 ]
 _Yaw = Annotated[
     float,
     Meta(
+        ge=-6.3,
+        le=6.3,
         description="For grasping from above. Points the gripper straight down, with the moving "
         "finger on this side of the tip, in radians: 0 is +x, 1.57 is +y and -1.57 is -y. "
-        "Leave it out to keep the wrist's roll."
+        "Leave it out to keep the wrist's roll.",
     ),
 ]
 _Opening = Annotated[float, Meta(ge=0, le=1, description="0 is closed and 1 wide open.")]
@@ -111,8 +115,9 @@ class _Tools:
         """Moves the tip to a point in metres: x forward from the base, y left, z up from the table.
 
         It goes in a straight line where it can, and does not avoid obstacles. The tip is the inner
-        face of the fixed finger. Only the other finger moves, so to grasp an object put the tip
-        just beside it, with the object between the fingers. A point out of reach moves nothing.
+        face of the fixed finger, 6 mm short of its end, so z = 0.006 touches the table. Only the
+        other finger moves: to grasp an object, put the tip just beside it, with the object between
+        the fingers. A point out of reach moves nothing.
         """
         async with self._turn:
             step = await self._arm.move_tip((x, y, z), pitch=pitch, yaw=yaw)

@@ -91,6 +91,7 @@ async def test_the_tip_travels_smoothly_along_a_line(s):
         ("move_tip", {"x": 0.42, "y": 0, "z": 0.2, "yaw": 0}, "It can with pitch"),
         ("move_tip", {"x": 0.2, "y": 0, "z": 0.05, "yaw": 3.14}, "wrist does not turn"),
         ("move_tip", {"x": math.nan, "y": 0, "z": 0.1}, "finite|JSON"),
+        ("move_tip", {"x": 0.2, "y": 0, "z": 0.05, "pitch": 90}, "pitch"),
         ("move_joints", {"elbow": 1}, "elbow"),
         ("move_joints", {}, "shoulder_pan"),
         ("gripper", {"opening": 2}, "opening"),

@@ -97,7 +97,7 @@ def inverse(
     jaw opens, from +x towards +y, and implies pointing straight down. Without it the wrist's roll
     stays as in `near`, as the gripper always does. The table is respected; other contacts are not.
     """
-    point = finite(tip, (3,), "A position")
+    point = np.clip(finite(tip, (3,), "A position"), -10, 10)  # out of reach, and safe to square
     start = np.clip(finite(near, (6,), "Joint angles"), LOW, HIGH)
     if pitch is not None:
         pitch = float(finite(pitch, (), "pitch"))
@@ -116,7 +116,6 @@ def inverse(
 def solutions(tip: Floats, pitch: ArrayLike, roll: ArrayLike, gripper: float) -> Floats:
     """The four ways to each pose, along a new first axis. One that is impossible is all NaN."""
     pitch, roll = np.asarray(pitch), np.asarray(roll)
-    tip = np.clip(tip, -10, 10)  # far out of reach, and safe to square
     ahead, left, up = tip[..., 0] - _AXIS, tip[..., 1], tip[..., 2]
     hand, sideways = _hand(roll)
     slack = np.hypot(ahead, left) - np.abs(sideways)
