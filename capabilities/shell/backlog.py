@@ -2,12 +2,14 @@
 
 import asyncio
 import functools
+import itertools
 from collections.abc import AsyncGenerator, Sequence
 
 from capd.capabilities.shell.pipes import Drains, Tap
 from capd.protos import shell_pb2 as pb
 
 _CHUNK_BYTES = 256 << 10
+_SWAP_STREAMS = bytes.maketrans(b"\0\1", b"\1\0")
 _PATIENCE = 2.0  # how long the process waits for a reader that takes nothing
 _FIRST_READER = object()  # holds the start of the output for a reader that is on its way
 
@@ -58,14 +60,12 @@ class Backlog:
         self._make_room()
 
     def result(self, exit_code: int) -> pb.RunResult:
-        first = max(0, len(self._data) - self._limit)
-        outputs, at = [bytearray(), bytearray()], first
-        while at < len(self._data):
-            end = self._end_of_turn(at, len(self._data))
-            outputs[self._streams[at]] += self._data[at:end]
-            at = end
-        stdout, stderr = map(bytes, outputs)
-        truncated = self._start + first > 0
+        data, streams = self._data[-self._limit :], self._streams[-self._limit :]
+        stdout, stderr = bytes(data), b""
+        if 1 in streams:
+            stdout = bytes(itertools.compress(data, streams.translate(_SWAP_STREAMS)))
+            stderr = bytes(itertools.compress(data, streams))
+        truncated = self._end > self._limit
         return pb.RunResult(exit_code=exit_code, stdout=stdout, stderr=stderr, truncated=truncated)
 
     def finish(self) -> None:
@@ -88,19 +88,17 @@ class Backlog:
 
     def _chunk_at(self, offset: int) -> pb.OutputChunk:
         at = offset - self._start
-        end = self._end_of_turn(at, at + _CHUNK_BYTES)
-        data = bytes(self._data[at:end])
+        change = self._streams.find(1 - self._streams[at], at, at + _CHUNK_BYTES)
+        data = bytes(self._data[at : at + _CHUNK_BYTES if change < 0 else change])
         return pb.OutputChunk(offset=offset, data=data, stderr=bool(self._streams[at]))
-
-    def _end_of_turn(self, at: int, most: int) -> int:
-        change = self._streams.find(1 - self._streams[at], at, most)
-        return most if change < 0 else change
 
     def _add(self, stream: int, data: bytes) -> None:
         self._data += data
         self._streams += bytes([stream]) * len(data)
         self._changed.set()
         self._make_room()
+        if self._start and not self._readers:
+            self._taps[stream].rest()
 
     def _make_room(self) -> None:
         due = self._end - self._limit

@@ -12,6 +12,7 @@ file that no background child still holds them.
 
 import re
 
+from capd.capabilities.shell import wire
 from capd.core import errors
 from capd.protos import shell_pb2 as pb
 
@@ -27,7 +28,7 @@ _ARM = r"\builtin trap '{ \builtin trap - INT; \builtin kill -INT $$; } 2>/dev/n
 START = rf"""
 exec {_STDOUT}<{_FD}/3 {_STDERR}<{_FD}/4 {_SCRIPT}<&5 {_STDIN}<&6 {_STATE}<&7 {_REPLY}>&0 \
   3<&- 4<&- 5<&- 6<&- 7<&- || exit
-set +o history +H; unset HISTFILE MAILCHECK
+set +o history +H; unset HISTFILE MAILCHECK PS1 PS2; __capd_workspace=$PWD
 __capd_return() {{ \builtin return "$1"; }}
 __capd_save() {{
   \builtin printf '\\builtin unset -v $(\\builtin compgen -e)\n'
@@ -42,11 +43,12 @@ __capd_save() {{
 
 RUN = f"\\builtin source {_FD}/{_SCRIPT}\n".encode()
 # After the reply, so that nobody waits for it. It is for a bash that ends with no EXIT trap.
-SAVE = b"__capd_save || \\builtin :\n"
+# A restricted bash (`set -r`) could run no further command, so it makes way for a new one.
+SAVE = b"[[ $- != *r* ]] || \\builtin exit; __capd_save || \\builtin :\n"
 
 
 def first_state(cwd: str | None) -> bytes:
-    return f"cd -- {_quote(cwd)}\n".encode() if cwd else b""
+    return _change_folder(cwd).encode() if cwd else b""
 
 
 def reply(token: str) -> bytes:
@@ -74,11 +76,17 @@ def command(command: pb.Command, cwd: str, has_stdin: bool, last_status: int) ->
     hidden = " ".join(f"{fd}<&-" for fd in (_STDOUT, _STDERR, _SCRIPT, _STDIN, _REPLY))
     lines = [
         _ARM,
-        rf"__capd_pwd=$PWD; \builtin cd -- {_quote(cwd)} || \builtin return" if cwd else ":",
+        rf"__capd_pwd=$PWD; {_change_folder(cwd)} || \builtin return" if cwd else ":",
         rf"__capd_return {last_status} && \builtin :",
         rf"{variables}\eval -- {_quote(text)} <{stdin} {outputs} {hidden}",
     ]
     return "; ".join(lines).encode()
+
+
+def _change_folder(path: str) -> str:
+    operand = wire.as_operand(path)
+    start = "" if operand.startswith("/") else '"$__capd_workspace"/'
+    return rf"\builtin cd -- {start}{_quote(operand)}"
 
 
 def _quote(text: str) -> str:

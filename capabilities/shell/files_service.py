@@ -36,11 +36,10 @@ class FileService(Service):
     async def read_large_file(
         self, request: pb.PathRequest, caller: Caller
     ) -> AsyncIterator[pb.FileContent]:
-        path, total = _path(request.path), 0
+        path = _path(request.path)
         async with self._opened(path) as (fd, size):
+            self._check_size(path, size)
             async for data in _parts(fd, size):
-                total += len(data)
-                self._check_size(path, max(size, total))
                 yield pb.FileContent(data=data)
 
     async def write_file(self, request: pb.WriteFileRequest, caller: Caller) -> pb.ShellDone:
@@ -106,13 +105,7 @@ class FileService(Service):
             self._check_size(path, size)
             if size > CHUNK_BYTES:
                 return pb.FileContent(large=True)
-            content = b""
-            async for data in _parts(fd, size):
-                content += data
-                self._check_size(path, len(content))
-                if len(content) > CHUNK_BYTES:
-                    return pb.FileContent(large=True)
-            return pb.FileContent(data=content)
+            return pb.FileContent(data=b"".join([data async for data in _parts(fd, size)]))
 
     def _check_size(self, path: str, size: int) -> None:
         if size > self._limits.read_bytes:
@@ -198,11 +191,8 @@ class _Upload:
 
 
 async def _parts(fd: int, size: int) -> AsyncIterator[bytes]:
-    """A file's content as far as `size`, so that one that keeps growing still ends.
-
-    The files of /proc claim a size of 0, and are read to their end.
-    """
-    left = size or 64 * CHUNK_BYTES
+    """A file's content as far as `size`, so that one that keeps growing still ends."""
+    left = size
     while left:
         wanted = min(left, CHUNK_BYTES)
         inline = wanted <= _INLINE_BYTES

@@ -8,6 +8,7 @@ from capd.core.limits import MIB
 
 _READ_BYTES = 64 << 10  # at each turn of the loop, so that a flood delays nobody
 _LARGEST_PIPE = MIB
+_REST_SECONDS = 0.002
 
 
 def open_pipe() -> tuple[int, int]:
@@ -37,6 +38,11 @@ class Tap:
         if self._watching:
             self._watching = False
             self._loop.remove_reader(self.fd)
+
+    def rest(self) -> None:
+        """Pauses briefly, so that a flood which nobody reads does not cost the daemon a core."""
+        self.pause()
+        self._loop.call_later(_REST_SECONDS, self.resume)
 
     def stop(self) -> None:
         """Pauses for good."""
@@ -112,9 +118,9 @@ class Drains:
 
     def adopt(self, tap: Tap) -> None:
         """Takes over a tap's descriptor, and closes it when its last writer has."""
-        tap.pause()
-        fd = tap.fd
-        if tap.ended:
+        fd, ended = tap.fd, tap.ended
+        tap.stop()
+        if ended:
             os.close(fd)
             return
         if len(self._taps) >= self._most:
@@ -126,13 +132,10 @@ class Drains:
             self._drop(fd)
 
     def _discard(self, fd: int, data: bytes) -> None:
-        if not data:
+        if data:
+            self._taps[fd].rest()
+        else:
             self._drop(fd)
-            return
-        # A rest after each read keeps `yes &` from costing the daemon a core.
-        tap = self._taps[fd]
-        tap.pause()
-        asyncio.get_running_loop().call_later(0.005, tap.resume)
 
     def _drop(self, fd: int) -> None:
         tap = self._taps.pop(fd)

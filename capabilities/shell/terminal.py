@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import posixpath
 from collections.abc import Mapping
 
 from capd.capabilities.shell import bash_script
@@ -10,7 +9,6 @@ from capd.capabilities.shell.bash import Bash
 from capd.capabilities.shell.commands import BASH, Launcher
 from capd.core import errors
 from capd.core.role import Role
-from capd.core.sandbox import WORKSPACE
 from capd.protos import shell_pb2 as pb
 
 
@@ -105,4 +103,4 @@ class Terminal:
     async def _folder(self, path: str) -> str:
         if (await self._launcher.sandbox.stat(path)).kind != "folder":
             raise errors.FileError(f"{path!r} is not a folder, so nothing can start in it.")
-        return posixpath.join(WORKSPACE, path)
+        return path

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 from capd.core.errors import InvalidArgument
 from capd.core.limits import require_positive
-from capd.core.sandbox import Entry
+from capd.core.sandbox import WORKSPACE, Entry
 from capd.protos import shell_pb2 as pb
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -119,6 +119,16 @@ def from_entry(entry: pb.FileEntry) -> Entry:
 def stays_inside(name: str) -> bool:
     """Whether a relative name, read as text, stays beneath the folder that it starts from."""
     return "\0" not in name and not {"", ".", ".."}.intersection(name.split("/"))
+
+
+def as_operand(path: str) -> str:
+    """A path for a program that starts in the workspace, and must not take it for an option.
+
+    It does not spell out /workspace, which an unisolated session keeps elsewhere.
+    """
+    if path == WORKSPACE or path.startswith(f"{WORKSPACE}/"):
+        return "." + path.removeprefix(WORKSPACE)
+    return path if path == "." or path.startswith(("/", "./")) else f"./{path}"
 
 
 def _unwrap(value: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from capd.capabilities.shell.client import ShellClient
+from capd.capabilities.shell.wire import as_operand
 from capd.core import errors
 from capd.core.image import Image
 from capd.core.limits import MIB
@@ -66,7 +67,8 @@ class ReadTool:
 
     async def _slice(self, path: str, first: int, count: int) -> bytes:
         bounds = (first, count, 4 * text.LONGEST_LINE + 4, 8 * text.MOST_CHARACTERS)
-        result = await self._shell.run(["bash", "-c", _SLICE, "bash", path, *map(str, bounds)])
+        argv = ["bash", "-c", _SLICE, "bash", as_operand(path), *map(str, bounds)]
+        result = await self._shell.run(argv)
         if result.exit_code or (result.stderr and not result.stdout_bytes):
             problem = "it took too long" if result.timed_out else result.stderr[:500].strip()
             raise errors.FileError(f"Cannot read {path!r}: {problem}.")

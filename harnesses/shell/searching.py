@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from capd.capabilities.shell.client import ShellClient
+from capd.capabilities.shell.wire import as_operand
 from capd.core import errors
 from capd.harnesses.shell import text
 
@@ -21,10 +22,9 @@ _GLOB = r"""
   cut -z -d ' ' -f 2- | tr '\0' '\n'"""
 _GREP = r"""
 grep -P -e "$3" </dev/null; [ $? = 1 ] || exit 2
-folder=${{1%/}}/
 if [ -d "$1" ]; then
   {find} '%P\0' | grep -azP -e "^$2" | sort -z |
-    xargs -0r bash -c 'printf "%s\0" "${{@/#/"$0"}}"' "${{folder#./}}"
+    xargs -0r bash -c 'printf "%s\0" "${{@/#/"$0"}}"' "${{1%/}}/"
 else
   printf '%s\0' "$1"
 fi | xargs -0r grep -PHIs "${{@:4}}" -e "$3" --"""
@@ -51,7 +51,7 @@ class SearchTools:
         if (await self._shell.files.stat(path)).kind != "folder":
             raise errors.FileError(f"{path!r} is not a folder. Give the folder to search as path.")
         script = _GLOB.format(find=_find(pattern))
-        rows, note = await self._search(script, [_operand(path), _regex(pattern)], "C.UTF-8")
+        rows, note = await self._search(script, [as_operand(path), _regex(pattern)], "C.UTF-8")
         paths = [posixpath.normpath(posixpath.join(path, row)) for row in rows]
         return "\n".join([*paths, *note]) or f"No file matches {pattern!r} in {path}."
 
@@ -78,8 +78,9 @@ class SearchTools:
         script = _GREP.format(find=_find(glob))
         # Matching bytes finds text in files of any encoding, which matching characters does not.
         locale = "C" if (pattern + glob).isascii() else "C.UTF-8"
-        arguments = [_operand(path), _regex(glob or "*"), pattern, *options]
+        arguments = [as_operand(path), _regex(glob or "*"), pattern, *options]
         rows, note = await self._search(script, arguments, locale)
+        rows = [row.removeprefix("./") for row in rows]
         return "\n".join([*rows, *note]) or f"No match for {pattern!r} in {path}."
 
     async def _search(
@@ -101,11 +102,6 @@ class SearchTools:
         if result.truncated or len(rows) < len(found):
             return rows, [f"[Only the first {len(rows)} rows are shown. Narrow the search.]"]
         return rows, []
-
-
-def _operand(path: str) -> str:
-    """A path that find cannot take for an option."""
-    return path if re.match(r"[\w./]", path) else f"./{path}"
 
 
 def _find(pattern: str) -> str:
