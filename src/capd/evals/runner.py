@@ -1,0 +1,192 @@
+"""`capd eval`: checks everything that was asked for, and only then opens a run and plays it."""
+
+import asyncio
+import contextlib
+import os
+import re
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from capd.client.daemon import Daemon, connect, launch
+from capd.client.records import Manifest, TaskRow
+from capd.core import errors
+from capd.core.limits import require_positive
+from capd.core.version import __version__
+from capd.evals.agents import open_agent
+from capd.evals.plan import (
+    MAX_EPISODES,
+    EnvironmentRecord,
+    Plan,
+    Source,
+    TaskLimits,
+    checked_seeds,
+)
+from capd.evals.playing import timestamp
+from capd.evals.results import Episode, Run
+from capd.evals.secrets import Secrets
+from capd.evals.sitting import Sitting
+from capd.evals.task_file import check_tasks, list_tasks, read_task_file
+from capd.evals.writer import RUNS, RunWriter
+from capd.harnesses.agents import baselines
+
+PARALLEL = 4
+
+_Path: TypeAlias = str | os.PathLike[str]
+_Tasks: TypeAlias = _Path | Iterable[str | Mapping[str, Any] | TaskRow]
+
+_URL = re.compile(r"\w+://.*|unix:.*|[^/]+:\d+")
+
+
+async def run(
+    target: _Path | Daemon,
+    agent: str | Callable[..., Any],
+    *,
+    tasks: _Tasks | None = None,
+    seeds: Iterable[int] = (0,),
+    group: int = 1,
+    parallel: int = PARALLEL,
+    out: _Path | None = None,
+    agent_args: Mapping[str, Any] | None = None,
+    timeout: float | None = None,
+    max_steps: int | None = None,
+    token: str | None = None,
+    unisolated: bool = False,
+    on_episode: Callable[[Episode], object] | None = None,
+) -> Run:
+    """Plays each task on each seed `group` times, and returns the run.
+
+    `target` is an environment file, a daemon's URL or an open `Daemon`. `agent` is what `--agent`
+    takes, or an `async def agent(session, prompt)`. `tasks` is a task file's path, or a list of
+    task names and `{"task": ..., "args": {...}}` dicts. The same `out` resumes. `on_episode` is
+    called with each episode once it is on the disk.
+
+    An episode that fails is a result. A wrong call, a dead daemon and a full disk are raised.
+    """
+    async with prepare(
+        target,
+        agent,
+        tasks=tasks,
+        seeds=seeds,
+        group=group,
+        parallel=parallel,
+        out=out,
+        agent_args=agent_args or {},
+        timeout=timeout,
+        max_steps=max_steps,
+        token=token,
+        unisolated=unisolated,
+    ) as sitting:
+        try:
+            return await sitting.play(on_episode)
+        except errors.Error as error:
+            advice = f"To resume, run it again with out={str(sitting.writer.folder)!r}."
+            raise errors.from_kind(errors.kind_of(error), f"{error} {advice}") from None
+
+
+@contextlib.asynccontextmanager
+async def prepare(
+    target: _Path | Daemon,
+    agent: str | Callable[..., Any],
+    *,
+    tasks: _Tasks | None,
+    seeds: Iterable[int],
+    group: int,
+    parallel: int,
+    out: _Path | None,
+    agent_args: Mapping[str, Any],
+    timeout: float | None,
+    max_steps: int | None,
+    token: str | None,
+    unisolated: bool,
+) -> AsyncIterator[Sitting]:
+    """Whatever is wrong with the call is raised here, before a folder is made or changed."""
+    seeds = checked_seeds(seeds)
+    require_positive("group", group, whole=True)
+    require_positive("parallel", parallel, whole=True)
+    if timeout is not None:
+        require_positive("timeout", timeout)
+    if max_steps is not None:
+        require_positive("max_steps", max_steps, whole=True)
+    if out == "":
+        raise errors.InvalidArgument("--out is empty. Name a folder, or leave it out.")
+    private = [RUNS] if out is None or RUNS.is_dir() else []
+    listed = None
+    if isinstance(tasks, str | os.PathLike):
+        task_file = Path(tasks).expanduser()
+        listed = await asyncio.to_thread(read_task_file, task_file)
+        private += [task_file] if task_file.is_file() else []  # not a pipe
+    elif tasks is not None:
+        listed = list_tasks(tasks, "tasks")
+
+    async with contextlib.AsyncExitStack() as stack:
+        secrets = Secrets()
+        player, record = await open_agent(agent, agent_args, secrets, stack)
+        daemon, source = await _reach(target, token, unisolated, stack)
+        folder = None if out is None else Path(out).expanduser()
+        private += [folder] if folder else []
+        manifest = await daemon.manifest()
+        listed = listed or list_tasks(manifest.taskset, "the environment's tasks")
+        rows = await check_tasks(daemon, listed)
+        if player is baselines.solve:
+            _require_solvable(manifest, rows)
+        plan = Plan(
+            capd=__version__,
+            created=timestamp(),
+            environment=EnvironmentRecord.of(manifest, source),
+            isolation=manifest.isolation,
+            agent=record,
+            limits={
+                name: TaskLimits(timeout or task.timeout, max_steps or task.max_steps)
+                for name in dict.fromkeys(row.task for row in rows)
+                for task in [manifest.tasks[name]]
+            },
+            group=group,
+            seeds=seeds,
+            tasks=rows,
+        )
+        if plan.size > MAX_EPISODES:
+            raise errors.LimitExceeded(
+                f"A run holds at most {MAX_EPISODES:,} episodes. Split the seeds among several."
+            )
+        writer = RunWriter(secrets)
+        stack.push_async_callback(writer.close)
+        await writer.open(folder, plan)
+        await daemon.hide(*(path.resolve() for path in private))
+        yield Sitting(daemon, player, writer, secrets, min(parallel, manifest.limits.sessions))
+
+
+async def _reach(
+    target: _Path | Daemon, token: str | None, unisolated: bool, stack: contextlib.AsyncExitStack
+) -> tuple[Daemon, Source | None]:
+    if not isinstance(target, str | os.PathLike | Daemon):
+        raise errors.InvalidArgument(
+            f"The target is an environment file, a URL or an open Daemon, not {target!r:.80}."
+        )
+    if isinstance(target, str) and not os.path.exists(target):
+        if target.startswith("image:"):
+            raise errors.Unsupported(
+                "This version cannot start an image. Run the container yourself, and give "
+                "`capd eval` its URL."
+            )
+        if _URL.fullmatch(target):
+            target = await stack.enter_async_context(connect(target, token=token))
+    if isinstance(target, Daemon):
+        if unisolated and (await target.manifest()).isolation == "namespaces":
+            raise errors.InvalidArgument(
+                "--unisolated is for an environment file. This daemon isolates its sessions."
+            )
+        return target, None
+    file = Path(target).expanduser()
+    if file.is_dir():
+        raise errors.InvalidArgument(f"{file} is a folder. Name its file: {file / 'env.py'}.")
+    daemon = await stack.enter_async_context(launch(file, unisolated=unisolated))
+    return daemon, Source.of(file)
+
+
+def _require_solvable(manifest: Manifest, rows: list[TaskRow]) -> None:
+    if lacking := sorted({row.task for row in rows if not manifest.tasks[row.task].solvable}):
+        raise errors.InvalidArgument(
+            f"The reference agent plays a task's `solve`, and there is none in: "
+            f"{', '.join(lacking)}. Write one, or choose other tasks with --tasks."
+        )
