@@ -36,7 +36,7 @@ async def listen(router: Router, address: Address, private_target: str) -> Async
     server = grpc.aio.server(options=_OPTIONS)
     services = sorted({route.service for route in router.routes.values()})
     server.add_generic_rpc_handlers([Wire(router), *_reflection(router, services)])
-    status: Any = health.aio.HealthServicer()  # type: ignore[attr-defined]
+    status: Any = health.aio.HealthServicer()
     for service in services:
         await status.set(service, health_pb2.HealthCheckResponse.SERVING)
     health_pb2_grpc.add_HealthServicer_to_server(status, server)
@@ -56,7 +56,7 @@ async def listen(router: Router, address: Address, private_target: str) -> Async
 
 def _reflection(router: Router, services: list[str]) -> list[Any]:
     names = [*services, health.SERVICE_NAME, reflection.SERVICE_NAME]
-    servicer: Any = reflection.aio.ReflectionServicer(names)  # type: ignore[attr-defined]
+    servicer: Any = reflection.aio.ReflectionServicer(names)
 
     async def reflect(requests: object, context: Context) -> None:
         router.sessions.identify(envelope_of(context).token)

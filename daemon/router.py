@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Mapping
-from typing import Any, ClassVar, Protocol, cast
+from typing import Any, Protocol, cast
 
 from google.protobuf.descriptor import ServiceDescriptor
 from google.protobuf.message import Message
@@ -17,6 +17,7 @@ from capd.daemon.routes import Route, routes_of
 from capd.daemon.session import LiveSession
 from capd.daemon.sessions import Sessions
 from capd.daemon.trace import Entry
+from capd.protos.daemon_pb2 import SessionInfo
 
 _log = logging.getLogger("capd")
 
@@ -24,7 +25,8 @@ _log = logging.getLogger("capd")
 class Servicer(Protocol):
     """One of the daemon's own services. Its methods are written as a `Service`'s are."""
 
-    descriptor: ClassVar[ServiceDescriptor]
+    @property
+    def descriptor(self) -> ServiceDescriptor: ...
 
 
 class Router:
@@ -139,6 +141,8 @@ class _Recording:
 
 
 def _for_trace(servicer: object, response: Message) -> Message:
+    if isinstance(response, SessionInfo):  # without its token
+        return SessionInfo(id=response.id, prompt_json=response.prompt_json)
     return servicer.for_trace(response) if isinstance(servicer, Service) else response
 
 

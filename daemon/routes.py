@@ -45,7 +45,7 @@ def routes_of(
     routes = {}
     for method in service.methods:
         options = method.GetOptions()
-        rule = options.Extensions[common_pb2.rule]
+        rule: common_pb2.Rule = options.Extensions[common_pb2.rule]  # type: ignore[index]
         routes[f"/{service.full_name}/{method.name}"] = Route(
             service=service.full_name,
             name=method.full_name,

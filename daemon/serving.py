@@ -59,10 +59,11 @@ def serve(
     settings = dataclasses.replace(settings, token=checked_token(settings.token))
     address = Address.parse(settings.listen)
     loaded = load_environment(settings.path)
-    overrides = {"sessions": settings.max_sessions, "lease": settings.lease}
-    limits = Limits(
-        **vars(loaded.environment.limits) | {k: v for k, v in overrides.items() if v is not None}
-    )
+    limits = loaded.environment.limits
+    if settings.max_sessions is not None:
+        limits = dataclasses.replace(limits, sessions=settings.max_sessions)
+    if settings.lease is not None:
+        limits = dataclasses.replace(limits, lease=settings.lease)
     _allow_many_descriptors()
     gc.freeze()  # so that collections do not unshare the pages that workers inherit
     with Workers(*start_fork_server(loaded, tether)) as workers:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import functools
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import grpc
 import grpc.aio
@@ -17,6 +17,7 @@ from capd.daemon.replies import Outcome, Replies
 from capd.daemon.router import Router
 from capd.protos import common_pb2, daemon_pb2
 
+T = TypeVar("T")
 Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 
 _CALLS = "/capd.v1.Daemon/Calls"
@@ -145,7 +146,7 @@ def with_status(
     return handle
 
 
-async def _unless_interrupted(call: Call, outcome: Awaitable[Any]) -> Any:
+async def _unless_interrupted(call: Call, outcome: Awaitable[T]) -> T:
     try:
         return await outcome
     except asyncio.CancelledError:

@@ -58,7 +58,8 @@ class SessionWorld:
             for task in late:
                 task.cancel()
             await asyncio.gather(*starting, return_exceptions=True)
-        for name in sorted(reversed(self._started), key=lambda name: name == _SANDBOX):
+        newest_first = list(reversed(self._started))
+        for name in sorted(newest_first, key=lambda name: name == _SANDBOX):
             await close_quietly(f"{name} of session {self.id}", self._started.pop(name).close())
 
     async def _part(self, name: str, start: Callable[[], Awaitable[T]]) -> T:

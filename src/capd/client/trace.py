@@ -30,6 +30,8 @@ class TraceEvent:
 
     @classmethod
     def _from_wire(cls, event: daemon_pb2.TraceEvent) -> Self:
+        takes: Any
+        gives: Any
         try:
             method = descriptor_pool.Default().FindMethodByName(event.method)
             takes, gives = method.input_type, method.output_type

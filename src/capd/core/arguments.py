@@ -17,9 +17,12 @@ class Arguments:
             self._defaults = {name: msgspec.to_builtins(value) for name, value in defaults.items()}
             self._struct = msgspec.defstruct("Arguments", list(types.items()))
             self.schema = self._build_schema()
-        except (TypeError, ValueError) as error:
+            given = msgspec.defstruct("Defaults", [(name, types[name]) for name in defaults])
+            msgspec.convert(self._defaults, given)
+        except (TypeError, ValueError, msgspec.ValidationError) as error:
             raise InvalidArgument(
-                f"The arguments of {owner} must have types and defaults that JSON can hold: {error}"
+                f"The arguments of {owner} need types that JSON can hold, and defaults of those "
+                f"types: {error}"
             ) from None
 
     def check(self, given: Mapping[str, Any], *, strict: bool = True) -> dict[str, Any]:
@@ -45,6 +48,10 @@ class Arguments:
         properties = definitions.pop(reference["$ref"].rpartition("/")[2])["properties"]
         for name, value in self._defaults.items():
             properties[name]["default"] = value
+        for described in properties.values():  # providers look for it beside an anyOf, not inside
+            for option in described.get("anyOf", ()):
+                if "description" in option:
+                    described["description"] = option.pop("description")
         schema = {
             "type": "object",
             "properties": properties,

@@ -4,8 +4,6 @@ import sysconfig
 import traceback
 from pathlib import Path
 
-import capd
-
 
 def describe(error: BaseException) -> str:
     """Such as "KeyError: 'n' (env.py, line 12)": the innermost place that the user wrote."""
@@ -13,7 +11,7 @@ def describe(error: BaseException) -> str:
         return f"{type(error).__name__}: {error.msg} ({error.filename}, line {error.lineno})"
     libraries = (
         "<",
-        str(Path(capd.__file__).parent),
+        str(Path(__file__).parents[1]),
         *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
     )
     frames = traceback.extract_tb(error.__traceback__)

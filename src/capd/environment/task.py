@@ -53,7 +53,7 @@ class Task:
         return f"{type(self).__name__}({args})"
 
 
-def default_name(task: type[Task]) -> str:
+def default_name(task: type) -> str:
     """CountLines is count_lines, and FixHTTPServer is fix_http_server."""
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", task.__name__).lower()
 
@@ -65,7 +65,7 @@ def args_of(task: Task) -> dict[str, Any]:
 
 
 @functools.cache
-def arguments_of(task: type[Task]) -> Arguments:
+def arguments_of(task: type) -> Arguments:
     types = {
         name: hint
         for name, hint in typing.get_type_hints(task, include_extras=True).items()

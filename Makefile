@@ -1,0 +1,36 @@
+BIN := .venv/bin
+
+.PHONY: setup demo test test-full lint protos lock bench
+
+setup:
+	@scripts/setup.sh
+
+demo: setup
+	$(BIN)/capd eval examples/workbench/env.py --agent reference --seeds 0:3
+	$(BIN)/capd eval examples/workbench/env.py --agent null --seeds 0:3
+
+test: lint
+	$(BIN)/pytest -q -n 3 --dist loadfile
+
+# The suites that need a heavy install. `make test` does not run them.
+test-full: setup
+	@scripts/system-packages.sh scripts/packages/full.txt
+	$(BIN)/pytest -q -m full
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check --quiet .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	scripts/protos.sh --check
+
+protos: setup
+	scripts/protos.sh
+
+lock:
+	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal \
+		--python-version 3.11 --no-annotate --custom-compile-command 'make lock' -o requirements.lock
+
+bench: setup
+	@scripts/system-packages.sh scripts/packages/bench.txt
+	$(BIN)/python -m benchmarks $(ARGS)

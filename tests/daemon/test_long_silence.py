@@ -1,0 +1,10 @@
+import capd
+from tests.daemon.relay import Relay
+
+
+async def test_a_silent_command_outlasts_many_keepalive_pings(daemon, s):
+    async with Relay(daemon.url) as relay, capd.connect(relay.url, token=daemon.token) as far:
+        same = await far.attach(s.id)
+        result = await same.shell.run("sleep 90; echo done", timeout=120)
+        assert (result.stdout, result.exit_code) == ("done\n", 0)
+        assert relay.accepted == 2  # one for calls and one for leases, and neither was dropped
