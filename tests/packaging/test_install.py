@@ -1,13 +1,11 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from tests.support import ROOT, run_cli
-
-UV = str(Path(sys.executable).with_name("uv"))
+from tests.venvs import UV
 
 
 def run(*command, cwd):
