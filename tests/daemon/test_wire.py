@@ -26,7 +26,8 @@ opened = daemon_pb2_grpc.DaemonStub(channel).OpenSession(
 )
 controller.append(("capd-session", opened.id))
 session = daemon_pb2_grpc.SessionStub(channel)
-session.Start(daemon_pb2.StartRequest(task="count_lines", args_json='{"n": 41}'), metadata=controller)
+start = daemon_pb2.StartRequest(task="count_lines", args_json='{"n": 41}')
+session.Start(start, metadata=controller)
 
 agent = [("authorization", f"Bearer {opened.agent_token}")]
 harness = harness_pb2_grpc.HarnessStub(channel)
