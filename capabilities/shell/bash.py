@@ -155,11 +155,11 @@ class Bash:
 
     async def _interrupt(self, job: Job) -> None:
         with contextlib.suppress(errors.Crashed, errors.SessionClosed):
-            # The signal goes first, or bash would go on to the next command as each one is killed.
-            await self._process.signal(signal.SIGURG)
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_YIELD_SECONDS):
                     while True:
+                        # The signal goes first, or bash would go on when its child is killed.
+                        await self._process.signal(signal.SIGURG)
                         await job.kill()
                         if await self._answer(0.05) is not None:
                             break

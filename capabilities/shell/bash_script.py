@@ -21,8 +21,12 @@ _STDOUT, _STDERR, _SCRIPT, _STDIN, _STATE, _REPLY = range(231, 237)
 _FD = "/proc/self/fd"
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
-# SIGURG does nothing to the background children that share bash's process group.
-_ARM = r"\builtin trap '{ \builtin trap - INT; \builtin kill -INT $$; } 2>/dev/null' URG"
+# Makes SIGURG abandon a command, and do nothing between commands. Unlike SIGINT, that signal is
+# harmless to the background children that share bash's process group.
+_ARM = (
+    rf"\builtin trap '{{ [[ ${{BASH_SOURCE[*]-}} != *{_FD}/{_SCRIPT}* ]] || "
+    r"{ \builtin trap - INT; \builtin kill -INT $$; }; } 2>/dev/null' URG"
+)
 
 # Bash starts with these descriptors from 3 on: stdout, stderr, script, stdin, state.
 START = rf"""

@@ -59,6 +59,12 @@ class FileService(Service):
                 await upload.take(piece)
                 if piece.last:
                     return pb.ShellDone()
+        except errors.FileError:
+            # A gRPC client that is still writing may lose the status, and see a broken connection.
+            await upload.drop_file()
+            async for _ in pieces:
+                pass
+            raise
         finally:
             await to_the_end(upload.drop_file())
         raise errors.Unavailable("The upload ended before its last piece. Send it again.")

@@ -65,8 +65,9 @@ class RepairShop(capd.Task):
         # gains nothing by exiting with 0, or by replacing Python or a module.
         calls = self.hidden_calls()
         async with s.clean_room() as room:
+            python = ["python3", "-I", "-X", "pycache_prefix=/tmp/cache"]  # no stale bytecode
             probe = await room.shell.run(
-                ["python3", "-I", "-c", PROBE], stdin=json.dumps(calls), timeout=30
+                [*python, "-c", PROBE], stdin=json.dumps(calls), timeout=30
             )
         lines = probe.stdout.splitlines()
         wrong = [name for name, cases in calls.items() if expected(name, cases) not in lines]

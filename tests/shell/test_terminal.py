@@ -130,6 +130,20 @@ async def test_a_bash_killed_between_commands_is_reported(s, terminal, until):
     assert (result.stdout, result.restarted) == ("a b\n", True)
 
 
+async def test_a_terminal_outlives_the_process_limit(serve):
+    daemon = await serve("""
+        import capd
+        from capd.capabilities import Shell
+        env = capd.Environment("tight", [Shell()], limits=capd.Limits(processes=20))
+    """)
+    async with daemon.session() as s, s.shell.terminal() as terminal:
+        await terminal.run("x=1")
+        result = await terminal.run("for n in {1..40}; do sleep 70 & done", timeout=1)
+        assert result.timed_out
+        assert "fork" in result.stderr
+        assert (await terminal.run("/bin/echo $x")).stdout == "1\n"
+
+
 async def test_commands_take_turns(terminal):
     results = await asyncio.gather(*(terminal.run(f"echo {n}; sleep 0.01") for n in range(8)))
     assert [result.stdout for result in results] == [f"{n}\n" for n in range(8)]
