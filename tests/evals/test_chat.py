@@ -17,23 +17,8 @@ from tests.evals.scripted_server import (
     fails,
     says,
 )
+from tests.evals.world import ARM
 from tests.support import run_cli
-
-ARM = """
-import capd
-from capd.capabilities import Robot
-
-env = capd.Environment("arm", [Robot.sim("so101")])
-
-@env.task
-class Stand(capd.Task):
-    async def setup(self, s):
-        await s.robot.reset()
-        return "Look around."
-
-    async def grade(self, s, answer):
-        return 0
-"""
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 
 import capd
 from capd.evals import run
-from tests.evals.world import ENV, repeat, say
+from tests.evals.world import ARM, ENV, repeat, say
 
 
 async def one(daemon, agent, task="touch", **options):
@@ -89,6 +89,15 @@ async def test_a_call_that_the_session_refuses_is_graded_as_it_stands(daemon, mi
     episode = await one(daemon, agent)
     assert (episode.reward, episode.stop_reason) == (1, "mistake")
     assert "test_episodes.py, line" in episode.stop_detail
+
+
+async def test_a_policy_that_emits_nan_gets_its_zero(serve):
+    async def policy(session, prompt):
+        await session.robot.step([0.0] * 6)
+        await session.robot.step([float("nan")] * 6)
+
+    episode = await one(await serve(ARM), policy, "stand")
+    assert (episode.reward, episode.stop_reason) == (0, "mistake")
 
 
 async def test_wrecking_its_world_does_not_spare_an_agent_a_zero(daemon):

@@ -52,6 +52,7 @@ async def test_a_trace_keeps_every_call_with_bulk_in_blobs(daemon):
     for call, data in zip(calls, (noise, noise, b"\xff", prose), strict=False):
         assert repr(data) in repr(call["requests"])
     assert '"hello\\n"' in (OUT / episode.trace).read_text()
+    assert "agent_token" not in (OUT / episode.trace).read_text()
     assert len(list((OUT / "blobs").iterdir())) == 2
 
 

@@ -74,6 +74,22 @@ class Broken(capd.Task):
 tasks = [Count(n=1), Count(n=5)]
 """
 
+ARM = """
+import capd
+from capd.capabilities import Robot
+
+env = capd.Environment("arm", [Robot.sim("so101")])
+
+@env.task
+class Stand(capd.Task):
+    async def setup(self, s):
+        await s.robot.reset()
+        return "Look around."
+
+    async def grade(self, s, answer):
+        return 0
+"""
+
 AGENTS = """
 import asyncio
 import os

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from capd.client.session import Session
+from capd.client.trace import TraceEvent
 from capd.core import errors
 from capd.core.answer import Answer, Prompt
 from capd.core.grade import Grade
@@ -92,7 +93,7 @@ class Play:
                 raise errors.Unavailable(self.lost.result())
             if self.session:
                 async for event in self.session.trace():
-                    yield {"type": "call", **vars(event)}
+                    yield _call_line(event)
         except errors.Error as error:
             yield {"type": "gap", "error": explain(error)}
         if self.outcome:
@@ -105,6 +106,14 @@ class Play:
             yield {"type": "grade", **vars(self.grade), "parts": parts}
         else:
             yield {"type": "error", "error": self.error}
+
+
+def _call_line(event: TraceEvent) -> dict[str, Any]:
+    if event.method.startswith("capd.v1.Session."):
+        for message in (*event.requests, *event.responses):
+            message.pop("agent_token", None)
+            message.pop("messages_json", None)  # the conversation has lines of its own
+    return {"type": "call", **vars(event)}
 
 
 async def _grade(session: Session, answer: Answer) -> Grade:

@@ -87,5 +87,5 @@ def _mean(values: Sequence[float]) -> float:
 
 def _spread(values: Sequence[float], mean: float) -> float:
     """The population's standard deviation."""
-    root = math.sqrt(len(values))
-    return math.hypot(*((value - mean) / root for value in values))
+    unit = max(abs(value - mean) for value in values) or 1  # so that no square overflows
+    return unit * math.sqrt(fmean(((value - mean) / unit) ** 2 for value in values))

@@ -84,11 +84,12 @@ class Sitting:
             episode = play.episode(plan.agent.name, self._secrets)
             if play.error:
                 await self._check_pulse()  # or a dead daemon would fail every episode in turn
-            await self.writer.add(episode, play.trace())
-            return episode
+            written = await self.writer.add(episode, play.trace())
         finally:
             if play.session:
                 await self._close(play.session)
+        await written
+        return episode
 
     async def _open(self, seed: int) -> Session:
         pause = 0.01

@@ -54,8 +54,10 @@ class RunWriter:
         self.folder = (out or RUNS).absolute()
         await self._write(self._open, out is None, plan)
 
-    async def add(self, episode: Episode, trace: AsyncIterable[Mapping[str, Any]]) -> None:
-        """Returns once the trace, its blobs and, after them, the line are on the disk."""
+    async def add(
+        self, episode: Episode, trace: AsyncIterable[Mapping[str, Any]]
+    ) -> asyncio.Task[None]:
+        """Returns once `trace` is read. The task ends when it and then the line are on the disk."""
         file = traces.TraceFile(self.folder, episode.id, self._secrets)
         lines = []
         async for line in trace:
@@ -63,7 +65,10 @@ class RunWriter:
             if len(lines) == _LINES_AT_ONCE:
                 await self._write(file.append, lines)
                 lines = []
-        await self._write(self._commit, episode, file, lines)
+        written = asyncio.create_task(self._write(self._commit, episode, file, lines))
+        # A caller that is cancelled meanwhile has no use for the error.
+        written.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return written
 
     async def finish(self) -> Run:
         """Writes what follows from the episodes."""
