@@ -130,11 +130,13 @@ async def _open_sandboxes(
             f"{', '.join(sorted(map(str, workspaces)))}."
         )
     variables = {name: value for need in needs for name, value in need.env.items()}
+    # The file is named too, since its folder may be the workspace, or one that sessions need.
+    environment = [folder, loaded.file, folder / "__pycache__"]
     config = SandboxConfig(
         needs=SandboxNeeds(next(iter(workspaces), None), variables),
         limits=limits,
         scratch=scratch / "sandboxes",
-        hidden=[folder, *(Path(path).absolute() for path in settings.hide)],
+        hidden=[*environment, *(Path(path).absolute() for path in settings.hide)],
         isolated=not settings.unisolated,
     )
     config.scratch.mkdir()
