@@ -48,6 +48,7 @@ class Layout:
         self._seed_owner = None if self._seed is None else _sole_owner(self._seed)
         self._standing = hiding.always_hidden()
         self._hidden: set[str] = set()
+        self._private: set[str] = set()  # hidden in the system, but not in a seed that lies there
         self.hide([*self._standing, *hidden])
         self._parts = host.survey(list(self._hidden))
         self._owned = OwnedLayers(stage, self.ids)
@@ -57,7 +58,7 @@ class Layout:
         for path in self._parts.read_only:
             if os.path.isdir(path):
                 logger.warning("Sessions cannot change %s: it has mounts beneath it.", path)
-                self._hidden.update(p for p, info in walk(path, set()) if not host.is_public(info))
+                self._private.update(p for p, info in walk(path, set()) if not host.is_public(info))
 
     def wanted_views(self) -> list[Wanted]:
         wanted = [(path, 0, 0, True) for path in self._parts.overlaid]
@@ -85,7 +86,8 @@ class Layout:
         for path in (*self._layers, *self._parts.read_only):
             source = self._seed if path == WORKSPACE and self._seed else path
             if path == WORKSPACE or not any(host.is_within(path, other) for other in self._hidden):
-                inside = (p for p in self._hidden if p != source and host.is_within(p, source))
+                unseen = self._hidden if path == WORKSPACE else self._hidden | self._private
+                inside = (p for p in unseen if p != source and host.is_within(p, source))
                 hidden = sorted(os.path.relpath(p, source) for p in inside)
                 trees.append(Tree(path=path, layers=self._layers.get(path, []), hidden=hidden))
         return Plan(
@@ -106,7 +108,7 @@ class Layout:
 
     def _owned_layer(self, path: str) -> str:
         layer = self._owned.get(path, [*self._standing, *_FILES])
-        self._hidden.update(layer.private)
+        self._private.update(layer.private)
         return layer.path
 
     def _copy_seed(self, seed: str) -> str:

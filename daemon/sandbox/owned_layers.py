@@ -13,6 +13,7 @@ import os
 import shutil
 import stat
 import tempfile
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,14 +56,15 @@ class OwnedLayers:
 
     def _cache(self) -> Path:
         user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-        cache = Path(os.path.realpath("/run" if self._ids else user_cache), "capd-layers")
-        # An overlay refuses a layer that lies inside another.
-        if not any(is_within(str(cache), folder) for folder in SYSTEM_FOLDERS):
-            with contextlib.suppress(OSError):
-                cache.mkdir(parents=True, exist_ok=True)
-                if cache.stat().st_uid == os.geteuid() and os.access(cache, os.W_OK):
-                    cache.chmod(0o711)
-                    return cache
+        preferred = Path(os.path.realpath("/run" if self._ids else user_cache), "capd-layers")
+        for cache in (preferred, Path(f"/tmp/capd-layers-{os.geteuid()}")):
+            # An overlay refuses a layer that lies inside another.
+            if not any(is_within(str(cache), folder) for folder in SYSTEM_FOLDERS):
+                with contextlib.suppress(OSError):
+                    cache.mkdir(0o711, parents=True, exist_ok=True)
+                    if cache.lstat().st_uid == os.geteuid():
+                        cache.chmod(0o711)
+                        return cache
         return self._stage
 
     def _reuse(self, cache: Path, name: str) -> tuple[Path, list[str]] | None:
@@ -81,7 +83,9 @@ class OwnedLayers:
                     continue
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 (folder / "index.json").unlink(missing_ok=True)
-                shutil.rmtree(folder)
+                unless_kept.pop_all()
+                # This can take seconds. If it is cut short, the next start finishes it.
+                threading.Thread(target=_remove, args=(folder, lock), daemon=True).start()
         return found
 
     def _build(
@@ -124,6 +128,11 @@ class OwnedLayers:
             return
         if self._ids:
             os.chown(copy, *self._ids, follow_symlinks=False)
+
+
+def _remove(folder: Path, lock: int) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    os.close(lock)
 
 
 def _digest(value: object) -> str:
