@@ -1,7 +1,23 @@
 """Harnesses turn a session's capabilities into tools for a model."""
 
-from capd.harnesses.attaching import attach
-from capd.harnesses.base import Harness, Tool, ToolResult
-from capd.harnesses.kit import Kit
+from typing import TYPE_CHECKING
+
+from capd.core.lazy import lazy_names as _lazy_names
+
+if TYPE_CHECKING:
+    from capd.harnesses.attaching import attach
+    from capd.harnesses.base import Harness, Tool, ToolResult
+    from capd.harnesses.kit import Kit
+else:  # the policy server is imported where gRPC is not installed
+    __getattr__ = _lazy_names(
+        __name__,
+        {
+            "Harness": "capd.harnesses.base",
+            "Kit": "capd.harnesses.kit",
+            "Tool": "capd.harnesses.base",
+            "ToolResult": "capd.harnesses.base",
+            "attach": "capd.harnesses.attaching",
+        },
+    )
 
 __all__ = ["Harness", "Kit", "Tool", "ToolResult", "attach"]

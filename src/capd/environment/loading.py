@@ -1,6 +1,5 @@
 """Reading an environment file."""
 
-import sys
 import types
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any
 from capd.core import blame
 from capd.core.capability import Capability
 from capd.core.errors import BadEnvironment
+from capd.core.modules import run_as_module
 from capd.environment.environment import Environment, TaskDefinition
 from capd.environment.task import Task, args_of
 
@@ -44,18 +44,6 @@ def load_environment(path: str | Path) -> LoadedEnvironment:
     return LoadedEnvironment(
         environment, file, environment._capabilities, environment._tasks, taskset
     )
-
-
-def run_as_module(file: Path, source: bytes) -> types.ModuleType:
-    """Runs a user's file as an import would, with the modules beside it importable."""
-    name = file.stem.replace(".", "_")
-    while name in sys.modules or name in sys.stdlib_module_names:
-        name = f"_{name}"
-    module = sys.modules[name] = types.ModuleType(name)
-    module.__file__ = str(file)
-    sys.path.insert(0, str(file.parent))
-    exec(compile(source, file, "exec", dont_inherit=True), vars(module))
-    return module
 
 
 def _only_environment(module: types.ModuleType, path: str | Path) -> Environment:

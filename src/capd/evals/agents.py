@@ -12,7 +12,7 @@ from typing import Any, cast
 import msgspec
 
 from capd.core import blame, errors, plugins
-from capd.environment.loading import run_as_module
+from capd.core.modules import run_as_module
 from capd.evals.plan import AgentRecord, Source
 from capd.evals.secrets import Secrets
 from capd.harnesses.agents.base import Agent
