@@ -4,15 +4,15 @@ import contextlib
 import json
 import os
 import pty
-import resource
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
 import capd
 from tests.evals.world import AGENTS, ENV, lines_of, say, start_cli, write_tasks
-from tests.support import descendants, eventually, living, run_cli, write_env
+from tests.support import CAPD, descendants, eventually, living, run_cli, write_env
 
 OUT = Path("out")
 GATED = ["--agent", "agents.py:gated", "--agent-arg", "folder=.", "--parallel", 1, "--out", OUT]
@@ -144,11 +144,9 @@ async def test_a_daemon_that_dies_ends_the_run_resumably(daemon, serve, monkeypa
 
 
 async def test_a_full_disk_stops_the_run_and_tears_no_line(daemon):
-    def limit_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))
-
     call = ["eval", daemon.url, "--agent=null", "--tasks=say.jsonl", "--group=30", "--out", OUT]
-    done = run_cli(*call, preexec_fn=limit_files)
+    small_files = ["sh", "-c", 'ulimit -f 8 && exec "$@"', "sh"]
+    done = subprocess.run([*small_files, *CAPD, *call], capture_output=True, text=True, timeout=120)
     assert done.returncode == 1
     assert "cannot be written" in done.stderr
     assert 0 < len(lines_of(OUT)) < 30
