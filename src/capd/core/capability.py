@@ -63,6 +63,10 @@ class Caller(Protocol):
     @property
     def role(self) -> Role: ...
 
+    @property
+    def in_tool(self) -> bool:
+        """The call is part of a tool call, whose own result is in the trace."""
+
     def take_steps(self, wanted: int) -> int:
         """Spends up to `wanted` of the task's steps and returns how many, for a method whose
         cost varies. Raises `OutOfSteps` when none is left."""

@@ -96,6 +96,13 @@ class Crashed(Error):
     _status = "ABORTED"
 
 
+class Restarting(Crashed):
+    """The browser or the desktop has died, and the next call gets a fresh one.
+
+    An agent can cause that and can carry on after it, so a tool gives it as a result.
+    """
+
+
 class TaskError(Error):
     """A task's `setup`, `grade` or `solve` raised, hung or returned something unusable."""
 
