@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from capd.protos import common_pb2 as capd_dot_protos_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x63\x61pd/protos/robot.proto\x12\x07\x63\x61pd.v1\x1a\x18\x63\x61pd/protos/common.proto\"\xa6\x02\n\nRobotValue\x12\x1f\n\x05\x61rray\x18\x01 \x01(\x0b\x32\x0e.capd.v1.ArrayH\x00\x12\x0e\n\x04\x66lag\x18\x02 \x01(\x08H\x00\x12\x11\n\x07integer\x18\x03 \x01(\x12H\x00\x12\x10\n\x06number\x18\x04 \x01(\x01H\x00\x12\x0e\n\x04text\x18\x05 \x01(\tH\x00\x12)\n\x04list\x18\x06 \x01(\x0b\x32\x19.capd.v1.RobotValue.ItemsH\x00\x12*\n\x05tuple\x18\x07 \x01(\x0b\x32\x19.capd.v1.RobotValue.ItemsH\x00\x12&\n\x06record\x18\x08 \x01(\x0b\x32\x14.capd.v1.RobotRecordH\x00\x1a+\n\x05Items\x12\"\n\x05items\x18\x01 \x03(\x0b\x32\x13.capd.v1.RobotValueB\x06\n\x04kind\"t\n\x0bRobotRecord\x12*\n\x06\x66ields\x18\x01 \x03(\x0b\x32\x1a.capd.v1.RobotRecord.Field\x1a\x39\n\x05\x46ield\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.capd.v1.RobotValue\"\xba\x01\n\nRobotSpace\x12&\n\x03\x62ox\x18\x01 \x01(\x0b\x32\x17.capd.v1.RobotSpace.BoxH\x00\x1a|\n\x03\x42ox\x12\r\n\x05\x64type\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x03(\x04\x12\x1b\n\x03low\x18\x03 \x01(\x0b\x32\x0e.capd.v1.Array\x12\x1c\n\x04high\x18\x04 \x01(\x0b\x32\x0e.capd.v1.Array\x12\r\n\x05names\x18\x05 \x03(\t\x12\r\n\x05units\x18\x06 \x03(\tB\x06\n\x04kind\"\x12\n\x10RobotSpecRequest\"\xce\x01\n\tRobotSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x06\x61\x63tion\x18\x02 \x01(\x0b\x32\x13.capd.v1.RobotSpace\x12,\n\x0bobservation\x18\x03 \x03(\x0b\x32\x17.capd.v1.RobotSpec.Part\x12\x17\n\ncontrol_hz\x18\x04 \x01(\x01H\x00\x88\x01\x01\x1a\x38\n\x04Part\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x05space\x18\x02 \x01(\x0b\x32\x13.capd.v1.RobotSpaceB\r\n\x0b_control_hz\"\x1d\n\x0cRobotCameras\x12\r\n\x05names\x18\x01 \x03(\t\"~\n\x11RobotResetRequest\x12\x11\n\x04seed\x18\x01 \x01(\x04H\x00\x88\x01\x01\x12%\n\x07options\x18\x02 \x01(\x0b\x32\x14.capd.v1.RobotRecord\x12&\n\x07\x63\x61meras\x18\x03 \x01(\x0b\x32\x15.capd.v1.RobotCamerasB\x07\n\x05_seed\"=\n\x13RobotObserveRequest\x12&\n\x07\x63\x61meras\x18\x01 \x01(\x0b\x32\x15.capd.v1.RobotCameras\"\xad\x01\n\x10RobotObservation\x12#\n\x05parts\x18\x01 \x01(\x0b\x32\x14.capd.v1.RobotRecord\x12\x35\n\x06\x66rames\x18\x02 \x03(\x0b\x32%.capd.v1.RobotObservation.FramesEntry\x1a=\n\x0b\x46ramesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1d\n\x05value\x18\x02 \x01(\x0b\x32\x0e.capd.v1.Array:\x02\x38\x01\"_\n\x10RobotStepRequest\x12#\n\x06\x61\x63tion\x18\x01 \x01(\x0b\x32\x13.capd.v1.RobotValue\x12&\n\x07\x63\x61meras\x18\x02 \x01(\x0b\x32\x15.capd.v1.RobotCameras\"`\n\x10RobotPlayRequest\x12$\n\x07\x61\x63tions\x18\x01 \x01(\x0b\x32\x13.capd.v1.RobotValue\x12&\n\x07\x63\x61meras\x18\x02 \x01(\x0b\x32\x15.capd.v1.RobotCameras\"\xa5\x01\n\tRobotStep\x12.\n\x0bobservation\x18\x01 \x01(\x0b\x32\x19.capd.v1.RobotObservation\x12\x0e\n\x06reward\x18\x02 \x01(\x01\x12\x12\n\nterminated\x18\x03 \x01(\x08\x12\x11\n\ttruncated\x18\x04 \x01(\x08\x12\"\n\x04info\x18\x05 \x01(\x0b\x32\x14.capd.v1.RobotRecord\x12\r\n\x05steps\x18\x06 \x01(\r\"\x13\n\x11RobotStateRequest\"y\n\nRobotState\x12\x0f\n\x07success\x18\x01 \x01(\x08\x12\x16\n\x0e\x65pisode_return\x18\x02 \x01(\x01\x12\r\n\x05steps\x18\x03 \x01(\x04\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12#\n\x05truth\x18\x05 \x01(\x0b\x32\x14.capd.v1.RobotRecord2\x9a\x03\n\x05Robot\x12=\n\x04Spec\x12\x19.capd.v1.RobotSpecRequest\x1a\x12.capd.v1.RobotSpec\"\x06\xaa\xb8\x19\x02\x08\x01\x12\x46\n\x05Reset\x12\x1a.capd.v1.RobotResetRequest\x1a\x19.capd.v1.RobotObservation\"\x06\xaa\xb8\x19\x02\x08\x02\x12J\n\x07Observe\x12\x1c.capd.v1.RobotObserveRequest\x1a\x19.capd.v1.RobotObservation\"\x06\xaa\xb8\x19\x02\x08\x01\x12?\n\x04Step\x12\x19.capd.v1.RobotStepRequest\x1a\x12.capd.v1.RobotStep\"\x08\xaa\xb8\x19\x04\x08\x01\x10\x01\x12=\n\x04Play\x12\x19.capd.v1.RobotPlayRequest\x1a\x12.capd.v1.RobotStep\"\x06\xaa\xb8\x19\x02\x08\x01\x12>\n\x05State\x12\x1a.capd.v1.RobotStateRequest\x1a\x13.capd.v1.RobotState\"\x04\xaa\xb8\x19\x00\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x63\x61pd/protos/robot.proto\x12\x07\x63\x61pd.v1\x1a\x18\x63\x61pd/protos/common.proto\"\xa6\x02\n\nRobotValue\x12\x1f\n\x05\x61rray\x18\x01 \x01(\x0b\x32\x0e.capd.v1.ArrayH\x00\x12\x0e\n\x04\x66lag\x18\x02 \x01(\x08H\x00\x12\x11\n\x07integer\x18\x03 \x01(\x12H\x00\x12\x10\n\x06number\x18\x04 \x01(\x01H\x00\x12\x0e\n\x04text\x18\x05 \x01(\tH\x00\x12)\n\x04list\x18\x06 \x01(\x0b\x32\x19.capd.v1.RobotValue.ItemsH\x00\x12*\n\x05tuple\x18\x07 \x01(\x0b\x32\x19.capd.v1.RobotValue.ItemsH\x00\x12&\n\x06record\x18\x08 \x01(\x0b\x32\x14.capd.v1.RobotRecordH\x00\x1a+\n\x05Items\x12\"\n\x05items\x18\x01 \x03(\x0b\x32\x13.capd.v1.RobotValueB\x06\n\x04kind\"t\n\x0bRobotRecord\x12*\n\x06\x66ields\x18\x01 \x03(\x0b\x32\x1a.capd.v1.RobotRecord.Field\x1a\x39\n\x05\x46ield\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.capd.v1.RobotValue\"\xba\x01\n\nRobotSpace\x12&\n\x03\x62ox\x18\x01 \x01(\x0b\x32\x17.capd.v1.RobotSpace.BoxH\x00\x1a|\n\x03\x42ox\x12\r\n\x05\x64type\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x03(\x04\x12\x1b\n\x03low\x18\x03 \x01(\x0b\x32\x0e.capd.v1.Array\x12\x1c\n\x04high\x18\x04 \x01(\x0b\x32\x0e.capd.v1.Array\x12\r\n\x05names\x18\x05 \x03(\t\x12\r\n\x05units\x18\x06 \x03(\tB\x06\n\x04kind\"\x12\n\x10RobotSpecRequest\"\xdc\x01\n\tRobotSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x06\x61\x63tion\x18\x02 \x01(\x0b\x32\x13.capd.v1.RobotSpace\x12,\n\x0bobservation\x18\x03 \x03(\x0b\x32\x17.capd.v1.RobotSpec.Part\x12\x17\n\ncontrol_hz\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x0c\n\x04live\x18\x05 \x01(\x08\x1a\x38\n\x04Part\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x05space\x18\x02 \x01(\x0b\x32\x13.capd.v1.RobotSpaceB\r\n\x0b_control_hz\"\x1d\n\x0cRobotCameras\x12\r\n\x05names\x18\x01 \x03(\t\"~\n\x11RobotResetRequest\x12\x11\n\x04seed\x18\x01 \x01(\x04H\x00\x88\x01\x01\x12%\n\x07options\x18\x02 \x01(\x0b\x32\x14.capd.v1.RobotRecord\x12&\n\x07\x63\x61meras\x18\x03 \x01(\x0b\x32\x15.capd.v1.RobotCamerasB\x07\n\x05_seed\"=\n\x13RobotObserveRequest\x12&\n\x07\x63\x61meras\x18\x01 \x01(\x0b\x32\x15.capd.v1.RobotCameras\"\xad\x01\n\x10RobotObservation\x12#\n\x05parts\x18\x01 \x01(\x0b\x32\x14.capd.v1.RobotRecord\x12\x35\n\x06\x66rames\x18\x02 \x03(\x0b\x32%.capd.v1.RobotObservation.FramesEntry\x1a=\n\x0b\x46ramesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1d\n\x05value\x18\x02 \x01(\x0b\x32\x0e.capd.v1.Array:\x02\x38\x01\"_\n\x10RobotStepRequest\x12#\n\x06\x61\x63tion\x18\x01 \x01(\x0b\x32\x13.capd.v1.RobotValue\x12&\n\x07\x63\x61meras\x18\x02 \x01(\x0b\x32\x15.capd.v1.RobotCameras\"\xa3\x01\n\x10RobotPlayRequest\x12$\n\x07\x61\x63tions\x18\x01 \x01(\x0b\x32\x13.capd.v1.RobotValue\x12&\n\x07\x63\x61meras\x18\x02 \x01(\x0b\x32\x15.capd.v1.RobotCameras\x12\x0f\n\x07history\x18\x03 \x01(\x08\x12\x11\n\tframes_at\x18\x04 \x03(\x11\x12\x0e\n\x06ticket\x18\x05 \x01(\x04\x12\r\n\x05\x61\x66ter\x18\x06 \x01(\x04\"\x91\x02\n\tRobotStep\x12.\n\x0bobservation\x18\x01 \x01(\x0b\x32\x19.capd.v1.RobotObservation\x12\x0e\n\x06reward\x18\x02 \x01(\x01\x12\x12\n\nterminated\x18\x03 \x01(\x08\x12\x11\n\ttruncated\x18\x04 \x01(\x08\x12\"\n\x04info\x18\x05 \x01(\x0b\x32\x14.capd.v1.RobotRecord\x12\r\n\x05steps\x18\x06 \x01(\r\x12#\n\x06\x61\x63tion\x18\x07 \x01(\x0b\x32\x13.capd.v1.RobotValue\x12\x12\n\nfirst_step\x18\x08 \x01(\x04\x12\x0c\n\x04late\x18\t \x01(\x04\x12#\n\x07history\x18\n \x03(\x0b\x32\x12.capd.v1.RobotStep\"\x13\n\x11RobotStateRequest\"\x99\x01\n\nRobotState\x12\x0f\n\x07success\x18\x01 \x01(\x08\x12\x16\n\x0e\x65pisode_return\x18\x02 \x01(\x01\x12\r\n\x05steps\x18\x03 \x01(\x04\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12#\n\x05truth\x18\x05 \x01(\x0b\x32\x14.capd.v1.RobotRecord\x12\x0c\n\x04late\x18\x06 \x01(\x04\x12\x10\n\x08overruns\x18\x07 \x01(\x04\x32\x9a\x03\n\x05Robot\x12=\n\x04Spec\x12\x19.capd.v1.RobotSpecRequest\x1a\x12.capd.v1.RobotSpec\"\x06\xaa\xb8\x19\x02\x08\x01\x12\x46\n\x05Reset\x12\x1a.capd.v1.RobotResetRequest\x1a\x19.capd.v1.RobotObservation\"\x06\xaa\xb8\x19\x02\x08\x02\x12J\n\x07Observe\x12\x1c.capd.v1.RobotObserveRequest\x1a\x19.capd.v1.RobotObservation\"\x06\xaa\xb8\x19\x02\x08\x01\x12?\n\x04Step\x12\x19.capd.v1.RobotStepRequest\x1a\x12.capd.v1.RobotStep\"\x08\xaa\xb8\x19\x04\x08\x01\x10\x01\x12=\n\x04Play\x12\x19.capd.v1.RobotPlayRequest\x1a\x12.capd.v1.RobotStep\"\x06\xaa\xb8\x19\x02\x08\x01\x12>\n\x05State\x12\x1a.capd.v1.RobotStateRequest\x1a\x13.capd.v1.RobotState\"\x04\xaa\xb8\x19\x00\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -61,29 +61,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ROBOTSPECREQUEST']._serialized_start=666
   _globals['_ROBOTSPECREQUEST']._serialized_end=684
   _globals['_ROBOTSPEC']._serialized_start=687
-  _globals['_ROBOTSPEC']._serialized_end=893
-  _globals['_ROBOTSPEC_PART']._serialized_start=822
-  _globals['_ROBOTSPEC_PART']._serialized_end=878
-  _globals['_ROBOTCAMERAS']._serialized_start=895
-  _globals['_ROBOTCAMERAS']._serialized_end=924
-  _globals['_ROBOTRESETREQUEST']._serialized_start=926
-  _globals['_ROBOTRESETREQUEST']._serialized_end=1052
-  _globals['_ROBOTOBSERVEREQUEST']._serialized_start=1054
-  _globals['_ROBOTOBSERVEREQUEST']._serialized_end=1115
-  _globals['_ROBOTOBSERVATION']._serialized_start=1118
-  _globals['_ROBOTOBSERVATION']._serialized_end=1291
-  _globals['_ROBOTOBSERVATION_FRAMESENTRY']._serialized_start=1230
-  _globals['_ROBOTOBSERVATION_FRAMESENTRY']._serialized_end=1291
-  _globals['_ROBOTSTEPREQUEST']._serialized_start=1293
-  _globals['_ROBOTSTEPREQUEST']._serialized_end=1388
-  _globals['_ROBOTPLAYREQUEST']._serialized_start=1390
-  _globals['_ROBOTPLAYREQUEST']._serialized_end=1486
-  _globals['_ROBOTSTEP']._serialized_start=1489
-  _globals['_ROBOTSTEP']._serialized_end=1654
-  _globals['_ROBOTSTATEREQUEST']._serialized_start=1656
-  _globals['_ROBOTSTATEREQUEST']._serialized_end=1675
-  _globals['_ROBOTSTATE']._serialized_start=1677
-  _globals['_ROBOTSTATE']._serialized_end=1798
-  _globals['_ROBOT']._serialized_start=1801
-  _globals['_ROBOT']._serialized_end=2211
+  _globals['_ROBOTSPEC']._serialized_end=907
+  _globals['_ROBOTSPEC_PART']._serialized_start=836
+  _globals['_ROBOTSPEC_PART']._serialized_end=892
+  _globals['_ROBOTCAMERAS']._serialized_start=909
+  _globals['_ROBOTCAMERAS']._serialized_end=938
+  _globals['_ROBOTRESETREQUEST']._serialized_start=940
+  _globals['_ROBOTRESETREQUEST']._serialized_end=1066
+  _globals['_ROBOTOBSERVEREQUEST']._serialized_start=1068
+  _globals['_ROBOTOBSERVEREQUEST']._serialized_end=1129
+  _globals['_ROBOTOBSERVATION']._serialized_start=1132
+  _globals['_ROBOTOBSERVATION']._serialized_end=1305
+  _globals['_ROBOTOBSERVATION_FRAMESENTRY']._serialized_start=1244
+  _globals['_ROBOTOBSERVATION_FRAMESENTRY']._serialized_end=1305
+  _globals['_ROBOTSTEPREQUEST']._serialized_start=1307
+  _globals['_ROBOTSTEPREQUEST']._serialized_end=1402
+  _globals['_ROBOTPLAYREQUEST']._serialized_start=1405
+  _globals['_ROBOTPLAYREQUEST']._serialized_end=1568
+  _globals['_ROBOTSTEP']._serialized_start=1571
+  _globals['_ROBOTSTEP']._serialized_end=1844
+  _globals['_ROBOTSTATEREQUEST']._serialized_start=1846
+  _globals['_ROBOTSTATEREQUEST']._serialized_end=1865
+  _globals['_ROBOTSTATE']._serialized_start=1868
+  _globals['_ROBOTSTATE']._serialized_end=2021
+  _globals['_ROBOT']._serialized_start=2024
+  _globals['_ROBOT']._serialized_end=2434
 # @@protoc_insertion_point(module_scope)

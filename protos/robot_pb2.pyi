@@ -71,7 +71,7 @@ class RobotSpecRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class RobotSpec(_message.Message):
-    __slots__ = ("name", "action", "observation", "control_hz")
+    __slots__ = ("name", "action", "observation", "control_hz", "live")
     class Part(_message.Message):
         __slots__ = ("name", "space")
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -83,11 +83,13 @@ class RobotSpec(_message.Message):
     ACTION_FIELD_NUMBER: _ClassVar[int]
     OBSERVATION_FIELD_NUMBER: _ClassVar[int]
     CONTROL_HZ_FIELD_NUMBER: _ClassVar[int]
+    LIVE_FIELD_NUMBER: _ClassVar[int]
     name: str
     action: RobotSpace
     observation: _containers.RepeatedCompositeFieldContainer[RobotSpec.Part]
     control_hz: float
-    def __init__(self, name: _Optional[str] = ..., action: _Optional[_Union[RobotSpace, _Mapping]] = ..., observation: _Optional[_Iterable[_Union[RobotSpec.Part, _Mapping]]] = ..., control_hz: _Optional[float] = ...) -> None: ...
+    live: bool
+    def __init__(self, name: _Optional[str] = ..., action: _Optional[_Union[RobotSpace, _Mapping]] = ..., observation: _Optional[_Iterable[_Union[RobotSpec.Part, _Mapping]]] = ..., control_hz: _Optional[float] = ..., live: bool = ...) -> None: ...
 
 class RobotCameras(_message.Message):
     __slots__ = ("names",)
@@ -135,43 +137,63 @@ class RobotStepRequest(_message.Message):
     def __init__(self, action: _Optional[_Union[RobotValue, _Mapping]] = ..., cameras: _Optional[_Union[RobotCameras, _Mapping]] = ...) -> None: ...
 
 class RobotPlayRequest(_message.Message):
-    __slots__ = ("actions", "cameras")
+    __slots__ = ("actions", "cameras", "history", "frames_at", "ticket", "after")
     ACTIONS_FIELD_NUMBER: _ClassVar[int]
     CAMERAS_FIELD_NUMBER: _ClassVar[int]
+    HISTORY_FIELD_NUMBER: _ClassVar[int]
+    FRAMES_AT_FIELD_NUMBER: _ClassVar[int]
+    TICKET_FIELD_NUMBER: _ClassVar[int]
+    AFTER_FIELD_NUMBER: _ClassVar[int]
     actions: RobotValue
     cameras: RobotCameras
-    def __init__(self, actions: _Optional[_Union[RobotValue, _Mapping]] = ..., cameras: _Optional[_Union[RobotCameras, _Mapping]] = ...) -> None: ...
+    history: bool
+    frames_at: _containers.RepeatedScalarFieldContainer[int]
+    ticket: int
+    after: int
+    def __init__(self, actions: _Optional[_Union[RobotValue, _Mapping]] = ..., cameras: _Optional[_Union[RobotCameras, _Mapping]] = ..., history: bool = ..., frames_at: _Optional[_Iterable[int]] = ..., ticket: _Optional[int] = ..., after: _Optional[int] = ...) -> None: ...
 
 class RobotStep(_message.Message):
-    __slots__ = ("observation", "reward", "terminated", "truncated", "info", "steps")
+    __slots__ = ("observation", "reward", "terminated", "truncated", "info", "steps", "action", "first_step", "late", "history")
     OBSERVATION_FIELD_NUMBER: _ClassVar[int]
     REWARD_FIELD_NUMBER: _ClassVar[int]
     TERMINATED_FIELD_NUMBER: _ClassVar[int]
     TRUNCATED_FIELD_NUMBER: _ClassVar[int]
     INFO_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
+    ACTION_FIELD_NUMBER: _ClassVar[int]
+    FIRST_STEP_FIELD_NUMBER: _ClassVar[int]
+    LATE_FIELD_NUMBER: _ClassVar[int]
+    HISTORY_FIELD_NUMBER: _ClassVar[int]
     observation: RobotObservation
     reward: float
     terminated: bool
     truncated: bool
     info: RobotRecord
     steps: int
-    def __init__(self, observation: _Optional[_Union[RobotObservation, _Mapping]] = ..., reward: _Optional[float] = ..., terminated: bool = ..., truncated: bool = ..., info: _Optional[_Union[RobotRecord, _Mapping]] = ..., steps: _Optional[int] = ...) -> None: ...
+    action: RobotValue
+    first_step: int
+    late: int
+    history: _containers.RepeatedCompositeFieldContainer[RobotStep]
+    def __init__(self, observation: _Optional[_Union[RobotObservation, _Mapping]] = ..., reward: _Optional[float] = ..., terminated: bool = ..., truncated: bool = ..., info: _Optional[_Union[RobotRecord, _Mapping]] = ..., steps: _Optional[int] = ..., action: _Optional[_Union[RobotValue, _Mapping]] = ..., first_step: _Optional[int] = ..., late: _Optional[int] = ..., history: _Optional[_Iterable[_Union[RobotStep, _Mapping]]] = ...) -> None: ...
 
 class RobotStateRequest(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
 class RobotState(_message.Message):
-    __slots__ = ("success", "episode_return", "steps", "reason", "truth")
+    __slots__ = ("success", "episode_return", "steps", "reason", "truth", "late", "overruns")
     SUCCESS_FIELD_NUMBER: _ClassVar[int]
     EPISODE_RETURN_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
     TRUTH_FIELD_NUMBER: _ClassVar[int]
+    LATE_FIELD_NUMBER: _ClassVar[int]
+    OVERRUNS_FIELD_NUMBER: _ClassVar[int]
     success: bool
     episode_return: float
     steps: int
     reason: str
     truth: RobotRecord
-    def __init__(self, success: bool = ..., episode_return: _Optional[float] = ..., steps: _Optional[int] = ..., reason: _Optional[str] = ..., truth: _Optional[_Union[RobotRecord, _Mapping]] = ...) -> None: ...
+    late: int
+    overruns: int
+    def __init__(self, success: bool = ..., episode_return: _Optional[float] = ..., steps: _Optional[int] = ..., reason: _Optional[str] = ..., truth: _Optional[_Union[RobotRecord, _Mapping]] = ..., late: _Optional[int] = ..., overruns: _Optional[int] = ...) -> None: ...

@@ -99,7 +99,8 @@ class RobotServicer(object):
 
     def Play(self, request, context):
         """Applies actions in turn, until the last one or the episode's end. One bad action refuses them
-        all. Each counts as one of the task's max_steps.
+        all. Each counts as one of the task's max_steps. Calls that overlap are played one after the
+        other, and Observe is answered meanwhile. Cancelling the call drops the rest of its actions.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -53,6 +53,13 @@ class Backend(abc.ABC):
         """The spec's part `image.<camera>`. It is called only for frames that are wanted."""
         raise NotImplementedError(f"the spec has the camera {camera!r}, so define render()")
 
+    def hold(self, last: Any) -> Any:
+        """The action for a step of the live clock that no action has come for.
+
+        Repeating the `last` one holds a position. Actions that are speeds or changes need zero.
+        """
+        return last
+
     def truth(self) -> Mapping[str, Any]:
         """What only a grader may know."""
         return {}

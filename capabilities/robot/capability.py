@@ -15,6 +15,7 @@ from capd.protos import robot_pb2
 if TYPE_CHECKING:
     from capd.capabilities.robot.backend import Backend
     from capd.capabilities.robot.client import RobotClient
+    from capd.capabilities.robot.spaces import Clock
 
 _SCENES = ("empty", "reach", "pick_place")
 _CAMERAS = ("front", "wrist")
@@ -27,14 +28,20 @@ class Robot(Capability):
 
     `backend` is a `Backend` subclass, or a function that returns an instance of one. It is called
     for each session, in a worker process. A backend that takes over `timeout` seconds to start,
-    reset, step or observe is killed.
+    reset, step or observe is killed. On the "lockstep" `clock` the world waits for each action;
+    on the "live" one it runs on at the control rate.
     """
 
     kind = "robot"
     descriptor = robot_pb2.DESCRIPTOR.services_by_name["Robot"]
 
     def __init__(
-        self, backend: Callable[[], "Backend"], *, timeout: float = 60.0, name: str | None = None
+        self,
+        backend: Callable[[], "Backend"],
+        *,
+        clock: "Clock" = "lockstep",
+        timeout: float = 60.0,
+        name: str | None = None,
     ) -> None:
         super().__init__(name=name)
         if not callable(backend):
@@ -43,7 +50,10 @@ class Robot(Capability):
                 'For the simulated arm, write Robot.sim("so101").'
             )
         require_positive("Robot(timeout=)", timeout)
+        if clock not in ("lockstep", "live"):
+            raise errors.unknown("clock", clock, ["lockstep", "live"])
         self._backend = backend
+        self._clock = clock
         self._timeout = timeout
         self._packages = ["numpy"]
         self._renders = False
@@ -55,6 +65,7 @@ class Robot(Capability):
         *,
         scene: str = "empty",
         cameras: Iterable[str] | Mapping[str, tuple[int, int]] | None = None,
+        clock: "Clock" = "lockstep",
         name: str | None = None,
     ) -> Self:
         """An arm simulated by MuJoCo. `model` is "so101".
@@ -68,7 +79,7 @@ class Robot(Capability):
         if scene not in _SCENES:
             raise errors.unknown("scene", scene, _SCENES)
         sizes = _frame_sizes(_CAMERAS if cameras is None else cameras)
-        robot = cls(functools.partial(_simulated_so101, scene, sizes), name=name)
+        robot = cls(functools.partial(_simulated_so101, scene, sizes), clock=clock, name=name)
         robot.harnesses = ("arm",)
         robot._packages += ["mujoco", "PIL"]
         robot._renders = bool(sizes)

@@ -1,6 +1,8 @@
 """`session.robot`."""
 
+import dataclasses
 import numbers
+import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -22,7 +24,7 @@ class Step:
 
     observation: Observation
     reward: float
-    """The sum over the actions that were applied."""
+    """The sum over the actions that were applied, and the late steps before them."""
     terminated: bool
     """The episode reached an end of its own, such as success."""
     truncated: bool
@@ -31,6 +33,14 @@ class Step:
     """Where they apply: `clamped` (the values really sent, by name), `success` and `reason`."""
     steps: int
     """How many actions were applied."""
+    action: Any = None
+    """The last of them, as it was applied: after clamping."""
+    first_step: int = 0
+    """How many steps the episode had taken before them."""
+    late: int = 0
+    """On the live clock, the steps that passed without an action just before them."""
+    history: tuple["Step", ...] = ()
+    """If `play` was asked for it, a `Step` for each action that was applied."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,10 @@ class RobotState:
     """Why the episode ended. Empty while it runs."""
     truth: dict[str, Any]
     """The scene as it really is."""
+    late: int = 0
+    """On the live clock, how many of the steps had no action."""
+    overruns: int = 0
+    """On the live clock, the steps that the simulator itself began over a period late."""
 
 
 class RobotClient:
@@ -54,6 +68,8 @@ class RobotClient:
 
     def __init__(self, link: Link) -> None:
         self._link = link
+        self._ticket = 0  # of the last chunk that was sent
+        self._unanswered = 0  # the same, until it is answered
 
     async def spec(self) -> RobotSpec:
         """The action's and the observation's shapes, names, units and bounds, and the rate."""
@@ -87,7 +103,7 @@ class RobotClient:
         return _observation(await self._link.call("Reset", request, pb.RobotObservation))
 
     async def observe(self, *, cameras: Iterable[str] | None = None) -> Observation:
-        """What the robot senses now. No time passes."""
+        """What the robot senses now, even while a chunk plays."""
         request = pb.RobotObserveRequest(cameras=_choice(cameras))
         return _observation(await self._link.call("Observe", request, pb.RobotObservation))
 
@@ -101,21 +117,49 @@ class RobotClient:
         values.write_array(request.action.array, values.numbers(action, "An action"))
         return _step(await self._link.call("Step", request, pb.RobotStep))
 
-    async def play(self, actions: ArrayLike, *, cameras: Iterable[str] | None = None) -> Step:
+    async def play(
+        self,
+        actions: ArrayLike,
+        *,
+        cameras: Iterable[str] | None = None,
+        history: bool = False,
+        frames_at: Iterable[int] = (-1,),
+    ) -> Step:
         """Steps through up to 10,000 actions in one round trip, and observes after the last.
 
         It stops where the episode ends or the task's steps run out. One bad action refuses all.
+        A chunk that is sent while another plays follows it without a gap.
+
+        `history` adds a `Step` for each action. Frames are rendered after the actions whose
+        indices are in `frames_at`, where -1 is the last one applied; any other implies `history`.
         """
-        request = pb.RobotPlayRequest(cameras=_choice(cameras))
+        indices = _indices(frames_at)
+        request = pb.RobotPlayRequest(
+            cameras=_choice(cameras if indices else ()), history=bool(history), frames_at=indices
+        )
         values.write_array(request.actions.array, values.numbers(actions, "A chunk of actions"))
-        # The daemon holds each action to a deadline, so a long chunk needs none of its own.
-        return _step(await self._link.call("Play", request, pb.RobotStep, timeout=None))
+        request.after = self._unanswered
+        request.ticket = self._unanswered = self._ticket = self._ticket + 1
+        try:
+            # The daemon holds each action to a deadline, so a long chunk needs none of its own.
+            return _step(await self._link.call("Play", request, pb.RobotStep, timeout=None))
+        finally:
+            if self._unanswered == request.ticket:
+                self._unanswered = 0
 
     async def state(self) -> RobotState:
         """The scene's truth, the return and success. For the controller only."""
         state = await self._link.call("State", pb.RobotStateRequest(), pb.RobotState)
         truth = values.read_record(state.truth)
-        return RobotState(state.success, state.episode_return, state.steps, state.reason, truth)
+        return RobotState(
+            state.success,
+            state.episode_return,
+            state.steps,
+            state.reason,
+            truth,
+            state.late,
+            state.overruns,
+        )
 
 
 def _choice(cameras: Iterable[str] | None) -> pb.RobotCameras | None:
@@ -133,7 +177,32 @@ def _observation(wire: pb.RobotObservation) -> Observation:
     return observation
 
 
+def _indices(frames_at: Iterable[int]) -> list[int]:
+    try:
+        indices = [operator.index(index) for index in frames_at]
+        if all(abs(index) < 1 << 31 for index in indices):
+            return indices
+    except TypeError:
+        pass
+    raise InvalidArgument(
+        f"frames_at lists indices into the chunk, such as [0, 5, -1], not {frames_at!r:.80}."
+    )
+
+
 def _step(wire: pb.RobotStep) -> Step:
-    info = values.read_record(wire.info)
     observation = _observation(wire.observation)
-    return Step(observation, wire.reward, wire.terminated, wire.truncated, info, wire.steps)
+    history = [_step(entry) for entry in wire.history]
+    if history:
+        history[-1] = dataclasses.replace(history[-1], observation=observation)
+    return Step(
+        observation,
+        wire.reward,
+        wire.terminated,
+        wire.truncated,
+        values.read_record(wire.info),
+        wire.steps,
+        values.read(wire.action),
+        wire.first_step,
+        wire.late,
+        tuple(history),
+    )

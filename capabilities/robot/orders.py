@@ -1,4 +1,9 @@
-"""The frames between the daemon and a robot's worker: one byte of kind, then a body."""
+"""The frames between the daemon and a robot's worker: one byte of kind, then a body.
+
+No order keeps the worker for long, so that the next one, be it a look or a stop, is never far
+behind. An order about a motion begins with the motion's NUMBER. It is answered by the motion's
+RobotStep once there is one, and until then by WAIT.
+"""
 
 import enum
 import struct
@@ -17,13 +22,17 @@ class Order(bytes, enum.Enum):
     SPEC = b"?"
     RESET = b"r"
     OBSERVE = b"o"
-    STEP = b"s"
     STATE = b"t"
-    LOAD = b"l"  # a Play request: check and keep it, and answer the NUMBER of its actions
-    PLAY = b"p"  # a NUMBER of actions to reach: answer Play's response, or nothing if unfinished
+    STEP = b"s"  # a motion and a Step request: queue it
+    LOAD = b"l"  # a motion and a Play request: check it, and answer the NUMBER of its actions
+    PLAY = b"p"  # a loaded motion and the NUMBER of its actions that are allowed: queue it
+    POLL = b"w"  # a queued motion: go on with it
+    DROP = b"d"  # a motion that its caller gave up: forget it. The answer is empty
+    HALT = b"h"  # a reason, in UTF-8: cut every motion short, and stop the clock
 
 
 DONE = b"+"
+WAIT = b"."  # a NUMBER of microseconds until it is worth polling
 REFUSED = b"-"  # an Error message
 
 
@@ -32,9 +41,15 @@ def refusal(error: errors.Error) -> bytes:
     return REFUSED + message.SerializeToString()
 
 
-def body_of(reply: bytes) -> bytes:
-    """Raises the error that a refusal carries."""
+def wait(seconds: float) -> bytes:
+    return WAIT + NUMBER.pack(max(0, round(seconds * 1e6)))
+
+
+def body_of(reply: bytes) -> bytes | float:
+    """What was asked for, or the seconds to wait. Raises the error that a refusal carries."""
     if reply[:1] == REFUSED:
         error = common_pb2.Error.FromString(reply[1:])
         raise errors.from_kind(error.kind, error.message)
+    if reply[:1] == WAIT:
+        return float(NUMBER.unpack_from(reply, 1)[0] / 1e6)
     return reply[1:]

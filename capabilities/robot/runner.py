@@ -1,91 +1,94 @@
-"""A worker process: it keeps the rules of an episode around one backend at a time."""
+"""A worker process: it answers the daemon's orders for one backend at a time."""
 
 import dataclasses
-import math
+import select
 import socket
-import time
 import traceback
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from capd.capabilities.robot import actions, orders, values
-from capd.capabilities.robot.backend import Backend, Outcome
-from capd.capabilities.robot.orders import NUMBER, Order
-from capd.capabilities.robot.spaces import RobotSpec
+from capd.capabilities.robot import actions, orders, reports, values
+from capd.capabilities.robot.backend import Backend
+from capd.capabilities.robot.episode import Episode, returned
+from capd.capabilities.robot.motion import LAST, Motion
+from capd.capabilities.robot.orders import DONE, NUMBER, Order
+from capd.capabilities.robot.player import LivePlayer, Player
+from capd.capabilities.robot.spaces import Clock, RobotSpec
 from capd.core import errors, frames
 from capd.core.limits import MAX_MESSAGE_BYTES
 from capd.protos import robot_pb2 as pb
 
-_STRETCH_SECONDS = 0.02
-_T = TypeVar("_T")
+_MAX_MOTIONS = 64
 
 
-def answer_orders(make_backend: Callable[[], Backend], connection: socket.socket) -> None:
-    runner: _Runner
-    while (frame := frames.receive(connection)) is not None:
+def answer_orders(
+    make_backend: Callable[[], Backend], clock: Clock, connection: socket.socket
+) -> None:
+    runner: _Runner | None = None
+    arrivals = select.poll()
+    arrivals.register(connection, select.POLLIN)
+    while True:
+        crash = b""
+        try:
+            while runner and (idle := runner.keep_time()) is not None:
+                if arrivals.poll(idle * 1000):
+                    break
+        except Exception as error:
+            crash = _refusal(error)  # between orders, so the next one is told
+        if (frame := frames.receive(connection)) is None:
+            return
         order, body = frame[:1], frame[1:]
         try:
             if order == Order.BEGIN:
-                runner = _Runner(make_backend(), *NUMBER.unpack(body))
-                reply = orders.DONE
+                runner = _Runner(make_backend(), clock, *NUMBER.unpack(body))
+                reply = DONE
             else:
-                reply = orders.DONE + _HANDLERS[order](runner, body)
+                assert runner is not None
+                reply = crash or _HANDLERS[order](runner, body)
             if len(reply) > MAX_MESSAGE_BYTES:
                 raise errors.LimitExceeded(
                     f"The robot's answer has {len(reply)} bytes, and the limit is "
-                    f"{MAX_MESSAGE_BYTES}. Ask for fewer or smaller frames."
+                    f"{MAX_MESSAGE_BYTES}. Ask for fewer frames, or for a shorter history."
                 )
-        except errors.Error as error:
-            reply = orders.refusal(error)
         except Exception as error:
-            traceback.print_exc()
-            place = traceback.extract_tb(error.__traceback__)[-1]
-            reply = orders.refusal(
-                errors.Crashed(
-                    f"The robot's backend raised {error!r:.500} in {place.name}, "
-                    f"line {place.lineno}."
-                )
-            )
+            reply = _refusal(error)
+        if order == Order.END:
+            runner = None
         frames.send(connection, reply)
 
 
-@dataclasses.dataclass
-class _Episode:
-    steps: int = 0
-    total_reward: float = 0.0
-    success: bool = False
-    reason: str = ""  # set when it ends
-
-
-@dataclasses.dataclass
-class _Motion:
-    """The actions of one call, and what has come of them so far."""
-
-    actions: NDArray[Any]
-    cameras: Sequence[str]
-    played: int = 0
-    reward: float = 0.0
-    clamped: dict[str, Any] = dataclasses.field(default_factory=dict)
+def _refusal(error: Exception) -> bytes:
+    if isinstance(error, errors.Error):
+        return orders.refusal(error)
+    traceback.print_exception(error)
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return orders.refusal(
+        errors.Crashed(
+            f"The robot's backend raised {error!r:.500} in {place.name}, line {place.lineno}."
+        )
+    )
 
 
 class _Runner:
-    """One session. Each public method takes an order's body and returns its answer."""
+    """One session. A method that is named after an order takes its body and returns its reply."""
 
-    _motion: _Motion
-
-    def __init__(self, backend: Backend, session_seed: int) -> None:
-        self._backend = _returned(backend, Backend, "The function given to Robot()")
-        self._spec = _returned(backend.spec(), RobotSpec, "A backend's spec()")
+    def __init__(self, backend: Backend, clock: Clock, session_seed: int) -> None:
+        self._backend = returned(backend, Backend, "The function given to Robot()")
+        spec = returned(backend.spec(), RobotSpec, "A backend's spec()")
+        self._spec = dataclasses.replace(spec, clock=clock) if clock == "live" else spec
         self._cameras = self._spec.cameras
         self._session_seed = session_seed
         self._was_reset = False
-        self._episode: _Episode | None = None
+        self._player: Player | None = None
+        self._motions: dict[bytes, Motion] = {}
+
+    def keep_time(self) -> float | None:
+        return self._player.keep_time() if self._player else None
 
     def spec(self, body: bytes) -> bytes:
-        return self._spec._to_wire().SerializeToString()
+        return DONE + self._spec._to_wire().SerializeToString()
 
     def reset(self, body: bytes) -> bytes:
         request = pb.RobotResetRequest.FromString(body)
@@ -93,122 +96,114 @@ class _Runner:
         seed = None if self._was_reset else self._session_seed
         if request.HasField("seed"):
             seed = request.seed
-        self._backend.reset(seed, values.read_record(request.options))
+        self._begin_episode(seed, values.read_record(request.options))
         self._was_reset = True
-        self._episode = _Episode()
-        return self._observation(pb.RobotObservation(), cameras).SerializeToString()
+        return self._observation(cameras)
 
     def observe(self, body: bytes) -> bytes:
         cameras = self._wanted_cameras(pb.RobotObserveRequest.FromString(body))
-        self._present_episode()
-        return self._observation(pb.RobotObservation(), cameras).SerializeToString()
-
-    def step(self, body: bytes) -> bytes:
-        request = pb.RobotStepRequest.FromString(body)
-        action = values.numbers(values.read(request.action), "An action")
-        actions.check_action(self._spec.action, action)
-        motion = _Motion(action[np.newaxis], self._wanted_cameras(request))
-        return self._report(motion, self._advance(self._running_episode(), motion))
-
-    def load(self, body: bytes) -> bytes:
-        request = pb.RobotPlayRequest.FromString(body)
-        chunk = values.numbers(values.read(request.actions), "A chunk of actions")
-        actions.check_chunk(self._spec.action, chunk)
-        self._motion = _Motion(chunk, self._wanted_cameras(request))
-        self._running_episode()
-        return NUMBER.pack(len(chunk))
-
-    def play(self, body: bytes) -> bytes:
-        (allowed,) = NUMBER.unpack(body)
-        episode, motion = self._running_episode(), self._motion
-        pause_at = time.monotonic() + _STRETCH_SECONDS
-        while time.monotonic() < pause_at:
-            outcome = self._advance(episode, motion)
-            if episode.reason or motion.played == len(motion.actions):
-                return self._report(motion, outcome)
-            if motion.played == allowed:
-                reason = f"the task's max_steps ran out after {allowed} of these actions"
-                return self._report(
-                    motion, dataclasses.replace(outcome, truncated=True, reason=reason)
-                )
-        return b""
+        self._present()
+        return self._observation(cameras)
 
     def state(self, body: bytes) -> bytes:
-        episode = self._present_episode()
+        episode = self._present().episode
         state = pb.RobotState(
-            success=episode.success,
+            success=bool(episode.outcome.success),
             episode_return=episode.total_reward,
             steps=episode.steps,
             reason=episode.reason,
+            late=episode.late,
+            overruns=episode.overruns,
         )
-        _write_for_backend(state.truth, self._backend.truth(), "truth()")
-        return state.SerializeToString()
+        reports.write_for_backend(state.truth, self._backend.truth(), "truth()")
+        return DONE + state.SerializeToString()
+
+    def step(self, body: bytes) -> bytes:
+        key, request = body[: NUMBER.size], pb.RobotStepRequest.FromString(body[NUMBER.size :])
+        action = values.numbers(values.read(request.action), "An action")
+        actions.check_action(self._spec.action, action)
+        self._keep(key, Motion([action], self._wanted_cameras(request)))
+        self._present().queue(self._motions[key])
+        return self.poll(key)
+
+    def load(self, body: bytes) -> bytes:
+        key, request = body[: NUMBER.size], pb.RobotPlayRequest.FromString(body[NUMBER.size :])
+        chunk = values.numbers(values.read(request.actions), "A chunk of actions")
+        actions.check_chunk(self._spec.action, chunk)
+        cameras, frames_at = self._wanted_cameras(request), set(request.frames_at or [LAST])
+        for index in frames_at - {LAST}:
+            if not 0 <= index < len(chunk):
+                raise errors.InvalidArgument(
+                    f"frames_at holds {index}, but this chunk's actions are numbered from 0 to "
+                    f"{len(chunk) - 1}, and -1 is the last one applied. Nothing moved."
+                )
+        reports.require_room(self._spec, cameras, len(frames_at))
+        history = request.history or frames_at != {LAST}
+        self._keep(key, Motion([np.asarray(row) for row in chunk], cameras, frames_at, history))
+        return DONE + NUMBER.pack(len(chunk))
+
+    def play(self, body: bytes) -> bytes:
+        key = body[: NUMBER.size]
+        motion = self._motion(key)
+        if motion.result is None:
+            (motion.allowed,) = NUMBER.unpack_from(body, NUMBER.size)
+            self._present().queue(motion)
+        return self.poll(key)
+
+    def poll(self, key: bytes) -> bytes:
+        motion = self._motion(key)
+        seconds = self._present().attend(motion) if motion.result is None else 0
+        if motion.result is None:
+            return orders.wait(seconds)
+        del self._motions[key]
+        if isinstance(motion.result, errors.Error):
+            raise motion.result
+        return DONE + motion.result.SerializeToString()
+
+    def drop(self, key: bytes) -> bytes:
+        if motion := self._motions.pop(key, None):
+            self._present().drop(motion)
+        return DONE
+
+    def halt(self, reason: bytes) -> bytes:
+        if self._player:
+            self._player.halt(reason.decode())
+        return DONE
 
     def end(self, body: bytes) -> bytes:
         self._backend.close()
-        del self._backend
-        return b""
+        return DONE
 
-    def _present_episode(self) -> _Episode:
-        if self._episode is None:
-            self._backend.reset(self._session_seed, {})
-            self._episode = _Episode()
-        return self._episode
+    def _begin_episode(self, seed: int | None, options: dict[str, Any]) -> Player:
+        self._backend.reset(seed, options)
+        for motion in self._motions.values():
+            if motion.result is None:
+                motion.result = _overtaken()
+        episode = Episode(self._backend, self._spec)
+        rate = self._spec.control_hz if self._spec.clock == "live" else None
+        self._player = LivePlayer(episode, rate) if rate else Player(episode)
+        return self._player
 
-    def _running_episode(self) -> _Episode:
-        episode = self._present_episode()
-        if episode.reason:
-            raise errors.WrongState(
-                f"The episode ended at step {episode.steps}: {episode.reason}. "
-                "The robot takes no action until it is reset."
+    def _present(self) -> Player:
+        return self._player or self._begin_episode(self._session_seed, {})
+
+    def _keep(self, key: bytes, motion: Motion) -> None:
+        self._present().admit()
+        if len(self._motions) >= _MAX_MOTIONS:
+            raise errors.LimitExceeded(
+                f"{_MAX_MOTIONS} calls are already waiting to move this robot. Await them first."
             )
-        return episode
+        self._motions[key] = motion
 
-    def _advance(self, episode: _Episode, motion: _Motion) -> Outcome:
-        action, clamped = actions.clamp(self._spec.action, motion.actions[motion.played, ...])
-        outcome = _returned(self._backend.step(action), Outcome, "A backend's step()")
-        reward = float(outcome.reward)
-        if not math.isfinite(episode.total_reward + reward):
-            outcome = Outcome(truncated=True, reason=f"the backend gave the reward {reward}")
-            reward = 0.0
-        motion.played += 1
-        motion.reward += reward
-        motion.clamped.update(clamped)
-        episode.steps += 1
-        episode.total_reward += reward
-        episode.success = bool(outcome.success)
-        if outcome.terminated or outcome.truncated:
-            episode.reason = outcome.reason or ("terminated" if outcome.terminated else "truncated")
-        return outcome
+    def _motion(self, key: bytes) -> Motion:
+        if key not in self._motions:  # it went with a worker that crashed
+            raise _overtaken()
+        return self._motions[key]
 
-    def _report(self, motion: _Motion, last: Outcome) -> bytes:
-        step = pb.RobotStep(
-            reward=motion.reward,
-            terminated=bool(last.terminated),
-            truncated=bool(last.truncated),
-            steps=motion.played,
-        )
-        info = dict(last.info)
-        if motion.clamped:
-            info["clamped"] = motion.clamped
-        if last.success is not None:
-            info["success"] = bool(last.success)
-        if last.reason:
-            info["reason"] = last.reason
-        _write_for_backend(step.info, info, "step()")
-        self._observation(step.observation, motion.cameras)
-        return step.SerializeToString()
-
-    def _observation(
-        self, wire: pb.RobotObservation, cameras: Sequence[str]
-    ) -> pb.RobotObservation:
-        parts = self._backend.observe()
-        _write_for_backend(
-            wire.parts, {name: np.asarray(parts[name]) for name in parts}, "observe()"
-        )
-        for camera in cameras:
-            values.write_array(wire.frames[camera], self._backend.render(camera))
-        return wire
+    def _observation(self, cameras: Sequence[str]) -> bytes:
+        wire = pb.RobotObservation()
+        reports.write_observation(wire, self._backend, cameras)
+        return DONE + wire.SerializeToString()
 
     def _wanted_cameras(self, request: Any) -> Sequence[str]:
         if not request.HasField("cameras"):
@@ -224,17 +219,5 @@ _HANDLERS: dict[bytes, Callable[[_Runner, bytes], bytes]] = {
 }
 
 
-def _returned(value: _T, kind: type, source: str) -> _T:
-    if not isinstance(value, kind):
-        raise errors.Crashed(
-            f"{source} must return a capd.capabilities.robot.{kind.__name__}, not {value!r:.80}."
-        )
-    return value
-
-
-def _write_for_backend(wire: pb.RobotRecord, record: Mapping[str, Any], method: str) -> None:
-    """Data that cannot be sent is the backend's fault, and must not read as the caller's."""
-    try:
-        values.write_record(wire, record)
-    except errors.InvalidArgument as error:
-        raise errors.Crashed(f"What the backend's {method} gave cannot be sent. {error}") from None
+def _overtaken() -> errors.Error:
+    return errors.WrongState("The robot was reset before these actions were through.")

@@ -1,19 +1,28 @@
 """A session's robot, in the daemon. It only relays: the work is done in `runner`."""
 
 import asyncio
+import contextlib
+import itertools
+from collections import deque
+from collections.abc import Iterator
 
 from google.protobuf.message import Message
 
 from capd.capabilities.robot.orders import NUMBER, Order
 from capd.capabilities.robot.workers import Loan
+from capd.core import errors
 from capd.core.capability import Caller, Response, Service
 from capd.protos import robot_pb2 as pb
+
+_PREDECESSOR_SECONDS = 1.0
 
 
 class RobotService(Service):
     def __init__(self, loan: Loan) -> None:
         self._loan = loan
-        self._turn = asyncio.Lock()
+        self._motions = itertools.count()
+        self._queueing = asyncio.Condition()
+        self._tickets: deque[int] = deque(maxlen=64)
 
     async def spec(self, request: pb.RobotSpecRequest, caller: Caller) -> pb.RobotSpec:
         return await self._relay(Order.SPEC, request, pb.RobotSpec)
@@ -24,33 +33,74 @@ class RobotService(Service):
     async def observe(self, request: pb.RobotObserveRequest, caller: Caller) -> pb.RobotObservation:
         return await self._relay(Order.OBSERVE, request, pb.RobotObservation)
 
-    async def step(self, request: pb.RobotStepRequest, caller: Caller) -> pb.RobotStep:
-        return await self._relay(Order.STEP, request, pb.RobotStep)
-
     async def state(self, request: pb.RobotStateRequest, caller: Caller) -> pb.RobotState:
         return await self._relay(Order.STATE, request, pb.RobotState)
 
+    async def step(self, request: pb.RobotStepRequest, caller: Caller) -> pb.RobotStep:
+        with self._motion() as motion:
+            reply = await self._loan.ask(Order.STEP, motion + request.SerializeToString())
+            return await self._see_through(motion, reply)
+
     async def play(self, request: pb.RobotPlayRequest, caller: Caller) -> pb.RobotStep:
-        async with self._turn:
-            (length,) = NUMBER.unpack(await self._loan.ask(Order.LOAD, request.SerializeToString()))
-            allowed = NUMBER.pack(caller.take_steps(length))
-            # The worker plays in short stretches, so a cancelled call stops the robot at once.
-            while not (played := await self._loan.ask(Order.PLAY, allowed)):
-                pass
-        return pb.RobotStep.FromString(played)
+        with self._motion() as motion:
+            async with self._queueing:
+                await self._take_turn(request)
+                length = await self._loan.ask(Order.LOAD, motion + request.SerializeToString())
+                assert not isinstance(length, float)
+                allowed = NUMBER.pack(caller.take_steps(*NUMBER.unpack(length)))
+                reply = await self._loan.ask(Order.PLAY, motion + allowed)
+            return await self._see_through(motion, reply)
+
+    async def stop_agent(self) -> None:
+        await self._halt("the agent's turn ended")
 
     def for_trace(self, response: Message) -> Message:
         if isinstance(response, pb.RobotObservation) and response.frames:
             return pb.RobotObservation(parts=response.parts)
-        if isinstance(response, pb.RobotStep) and response.observation.frames:
+        if isinstance(response, pb.RobotStep) and (response.observation.frames or response.history):
             fields = {field.name: value for field, value in response.ListFields()}
             fields["observation"] = self.for_trace(response.observation)
+            fields["history"] = [self.for_trace(entry) for entry in response.history]
             return pb.RobotStep(**fields)
         return response
 
     async def close(self) -> None:
         await self._loan.close()
 
+    async def _halt(self, reason: str) -> None:
+        """Overtakes whatever is playing or queued, and stops the live clock."""
+        if self._loan.taken:
+            with contextlib.suppress(errors.Crashed):  # then nothing moves either
+                await self._loan.ask(Order.HALT, reason.encode())
+
+    @contextlib.contextmanager
+    def _motion(self) -> Iterator[bytes]:
+        """A new motion's number. Its actions do not outlive the call."""
+        motion = NUMBER.pack(next(self._motions))
+        try:
+            yield motion
+        except BaseException:
+            self._loan.tell(Order.DROP, motion)
+            raise
+
+    async def _take_turn(self, request: pb.RobotPlayRequest) -> None:
+        """Calls can overtake each other on the way, and chunks must not."""
+        try:
+            if request.after and request.after not in self._tickets:
+                with contextlib.suppress(TimeoutError):  # it was refused before it came this far
+                    async with asyncio.timeout(_PREDECESSOR_SECONDS):
+                        await self._queueing.wait_for(lambda: request.after in self._tickets)
+        finally:
+            self._tickets.append(request.ticket)
+            self._queueing.notify_all()
+
+    async def _see_through(self, motion: bytes, reply: bytes | float) -> pb.RobotStep:
+        while isinstance(reply, float):
+            await asyncio.sleep(reply)
+            reply = await self._loan.ask(Order.POLL, motion)
+        return pb.RobotStep.FromString(reply)
+
     async def _relay(self, order: Order, request: Message, response: type[Response]) -> Response:
-        async with self._turn:
-            return response.FromString(await self._loan.ask(order, request.SerializeToString()))
+        reply = await self._loan.ask(order, request.SerializeToString())
+        assert not isinstance(reply, float)
+        return response.FromString(reply)

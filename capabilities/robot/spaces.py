@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -14,6 +14,8 @@ from capd.core.limits import require_positive
 from capd.protos import robot_pb2
 
 FRAME_PREFIX = "image."
+
+Clock: TypeAlias = Literal["lockstep", "live"]
 
 
 @dataclass(init=False, eq=False)
@@ -90,6 +92,8 @@ class RobotSpec:
     observation: Mapping[str, Box]
     control_hz: float | None = None
     name: str = "robot"
+    clock: Clock = "lockstep"
+    """Whether the world waits for each action, or runs on at `control_hz`."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.observation, Mapping) or not all(
@@ -100,6 +104,10 @@ class RobotSpec:
             )
         if self.control_hz is not None:
             require_positive("RobotSpec(control_hz=)", self.control_hz)
+        elif self.clock == "live":
+            raise InvalidArgument(
+                'clock="live" needs a control rate, and this robot has none. Set its control_hz.'
+            )
 
     @property
     def cameras(self) -> tuple[str, ...]:
@@ -116,6 +124,7 @@ class RobotSpec:
                 for name, space in self.observation.items()
             ],
             control_hz=self.control_hz,
+            live=self.clock == "live",
         )
 
     @classmethod
@@ -125,6 +134,7 @@ class RobotSpec:
             action=Box._from_wire(spec.action),
             observation={part.name: Box._from_wire(part.space) for part in spec.observation},
             control_hz=spec.control_hz if spec.HasField("control_hz") else None,
+            clock="live" if spec.live else "lockstep",
         )
 
 

@@ -52,7 +52,7 @@ class Pool:
 
 
 class Loan:
-    """One session's worker, taken on first use. Its user gives one order at a time."""
+    """One session's worker, taken on first use. It carries out orders in turn."""
 
     def __init__(self, pool: Pool, seed: int, timeout: float) -> None:
         self._pool = pool
@@ -60,24 +60,45 @@ class Loan:
         self._timeout = timeout
         self._worker: Worker | None = None
         self._crash: errors.Error | None = None
-        self._exchange: asyncio.Task[bytes | errors.Error] | None = None
+        self._exchange: asyncio.Task[bytes | float | errors.Error] | None = None
+        self._turn = asyncio.Lock()
+        self._errands: set[asyncio.Task[None]] = set()
 
-    async def ask(self, order: Order, body: bytes = b"") -> bytes:
-        # An order outlives its caller: cancelling it would kill the worker, and with it the state
-        # that is about to be graded.
-        if self._exchange and not self._exchange.done():
-            await asyncio.wait([self._exchange])
-        self._exchange = asyncio.create_task(self._carry_out(order, body))
-        try:
-            reply = await asyncio.shield(self._exchange)
-        finally:
-            if self._exchange.done():
-                self._exchange = None
+    @property
+    def taken(self) -> bool:
+        return self._worker is not None
+
+    def tell(self, order: Order, body: bytes) -> None:
+        """Gives an order to the present worker, if any, without waiting for it."""
+
+        async def errand() -> None:
+            with contextlib.suppress(errors.Error):
+                await self.ask(order, body)
+
+        if self.taken:
+            self._errands.add(task := asyncio.create_task(errand()))
+            task.add_done_callback(self._errands.discard)
+
+    async def ask(self, order: Order, body: bytes = b"") -> bytes | float:
+        """The answer's body, or the seconds to wait for a motion."""
+        async with self._turn:
+            # An order outlives its caller: cancelling it would kill the worker, and with it the
+            # state that is about to be graded.
+            if self._exchange and not self._exchange.done():
+                await asyncio.wait([self._exchange])
+            self._exchange = asyncio.create_task(self._carry_out(order, body))
+            try:
+                reply = await asyncio.shield(self._exchange)
+            finally:
+                if self._exchange.done():
+                    self._exchange = None
         if isinstance(reply, errors.Error):
             raise reply
         return reply
 
     async def close(self) -> None:
+        for errand in self._errands:
+            errand.cancel()
         if self._exchange and not self._exchange.done():
             self._exchange.cancel()
             await asyncio.wait([self._exchange])
@@ -92,7 +113,7 @@ class Loan:
         finally:
             self._discard()
 
-    async def _carry_out(self, order: Order, body: bytes) -> bytes | errors.Error:
+    async def _carry_out(self, order: Order, body: bytes) -> bytes | float | errors.Error:
         if order is Order.RESET and not (self._worker and self._worker.alive):
             self._discard()
             self._crash = None
@@ -138,4 +159,4 @@ class Loan:
 def _work(robot: "Robot", connection: socket.socket) -> None:
     from capd.capabilities.robot.runner import answer_orders  # keeps NumPy out of the daemon
 
-    answer_orders(robot._backend, connection)
+    answer_orders(robot._backend, robot._clock, connection)

@@ -1,0 +1,58 @@
+"""An episode's accounts, and the one place where an action reaches a backend."""
+
+import math
+from typing import Any, TypeVar
+
+from capd.capabilities.robot import actions
+from capd.capabilities.robot.backend import Backend, Outcome
+from capd.capabilities.robot.spaces import RobotSpec
+from capd.core import errors
+
+_T = TypeVar("_T")
+
+
+class Episode:
+    def __init__(self, backend: Backend, spec: RobotSpec) -> None:
+        self.backend = backend
+        self.spec = spec
+        self.steps = 0
+        self.late = 0
+        self.overruns = 0
+        self.total_reward = 0.0
+        self.reason = ""  # set when it ends
+        self.outcome = Outcome()  # of the last step
+        self.action: Any = None  # the last one applied
+
+    def require_running(self) -> None:
+        if self.reason:
+            raise errors.WrongState(
+                f"The episode ended at step {self.steps}: {self.reason}. "
+                "The robot takes no action until it is reset."
+            )
+
+    def apply(self, wanted: Any) -> dict[str, Any]:
+        """Takes one step with a checked action. Gives what was clamped, by name."""
+        action, clamped = actions.clamp(self.spec.action, wanted)
+        self.action = action.copy()  # a backend may write to the one that it gets
+        outcome = returned(self.backend.step(action), Outcome, "A backend's step()")
+        if not math.isfinite(self.total_reward + float(outcome.reward)):
+            outcome = Outcome(
+                truncated=True, reason=f"the backend gave the reward {float(outcome.reward)}"
+            )
+        self.steps += 1
+        self.total_reward += float(outcome.reward)
+        self.settle(outcome)
+        return clamped
+
+    def settle(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+        if outcome.terminated or outcome.truncated:
+            self.reason = outcome.reason or ("terminated" if outcome.terminated else "truncated")
+
+
+def returned(value: _T, kind: type, source: str) -> _T:
+    if not isinstance(value, kind):
+        raise errors.Crashed(
+            f"{source} must return a capd.capabilities.robot.{kind.__name__}, not {value!r:.80}."
+        )
+    return value
