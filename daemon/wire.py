@@ -11,7 +11,7 @@ import grpc.aio
 from google.protobuf.message import DecodeError, Message
 
 from capd.core import errors, json_text
-from capd.core.metadata import ERROR_KEY, Envelope
+from capd.core.metadata import EARLY_ERROR_KEY, ERROR_KEY, Envelope
 from capd.daemon.call import Call
 from capd.daemon.replies import Outcome, Replies
 from capd.daemon.router import Router
@@ -98,8 +98,14 @@ class Wire(grpc.GenericRpcHandler):
         return asyncio.create_task(serve())
 
     async def _stream(self, path: str, _: object, context: Context) -> None:
-        call = self._router.resolve(path, envelope_of(context))
+        try:
+            await self._serve_stream(self._router.resolve(path, envelope_of(context)), context)
+        except errors.Error as error:
+            if self._router.routes[path].streams_in:
+                await _warn_sender(error, context)
+            raise
 
+    async def _serve_stream(self, call: Call, context: Context) -> None:
         async def requests() -> AsyncIterator[Message]:
             while (frame := await context.read()) is not grpc.aio.EOF:
                 yield call.route.parse(frame)
@@ -135,15 +141,25 @@ def with_status(
         try:
             return await handler(request, context)
         except errors.Error as error:
-            failure = to_wire(error)
-            # Clients refuse more than 8 KiB of metadata, and a byte may take three characters.
-            details = failure.message.encode()[:2400].decode(errors="ignore")
             context.set_code(grpc.StatusCode[error._status])
-            context.set_details(details)
-            context.set_trailing_metadata(((ERROR_KEY, failure.kind),))
+            context.set_details(_brief(error))
+            context.set_trailing_metadata(((ERROR_KEY, errors.kind_of(error)),))
             return b""
 
     return handle
+
+
+async def _warn_sender(error: errors.Error, context: Context) -> None:
+    """grpc.aio loses a status that arrives while it is writing, so the error goes ahead of it."""
+    with contextlib.suppress(grpc.aio.BaseError, RuntimeError):  # gone, or already answered
+        early = common_pb2.Error(kind=errors.kind_of(error), message=_brief(error))
+        await context.send_initial_metadata(((EARLY_ERROR_KEY, early.SerializeToString()),))
+        await asyncio.sleep(0.25)
+
+
+def _brief(error: errors.Error) -> str:
+    """Clients refuse more than 8 KiB of metadata, and a byte may take three characters."""
+    return str(error).encode(errors="replace")[:2400].decode(errors="ignore")
 
 
 async def _unless_interrupted(call: Call, outcome: Awaitable[T]) -> T:

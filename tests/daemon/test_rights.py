@@ -114,3 +114,12 @@ async def test_the_daemon_stops_an_agent_whose_time_is_up(s):
     assert (await s.info()).limit_reached == "timeout"
     assert (await s.grade("3")).reward == 1.0
     assert (await s.shell.run(["pgrep", "sleep"])).stdout == ""
+
+
+async def test_an_upload_that_is_refused_midway_says_why(s):
+    await s.start("count_lines", max_steps=1)
+    agent = s.as_agent()
+    await agent.shell.run("true")
+    for _ in range(20):
+        with pytest.raises(capd.OutOfSteps):
+            await agent.files.write("large", bytes(32 << 20))

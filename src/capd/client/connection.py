@@ -15,8 +15,8 @@ from google.protobuf.message import Message
 from capd.core import errors
 from capd.core.capability import Response
 from capd.core.limits import MAX_MESSAGE_BYTES, MIB
-from capd.core.metadata import ERROR_KEY, Envelope
-from capd.protos import daemon_pb2
+from capd.core.metadata import EARLY_ERROR_KEY, ERROR_KEY, Envelope
+from capd.protos import common_pb2, daemon_pb2
 
 CHANNEL_OPTIONS = (
     ("grpc.max_receive_message_length", -1),
@@ -105,6 +105,9 @@ class Connection:
         call = open_call(metadata=envelope.to_metadata())
         sender = asyncio.create_task(_send(call, request))
         try:
+            if early := (await call.initial_metadata()).get(EARLY_ERROR_KEY):
+                failure = common_pb2.Error.FromString(early)
+                raise errors.from_kind(failure.kind, failure.message)
             while (frame := await call.read()) is not grpc.aio.EOF:
                 yield response.FromString(frame)
         except grpc.aio.AioRpcError as error:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 ERROR_KEY = "capd-error"
+EARLY_ERROR_KEY = "capd-error-bin"
 _KEYS = ("capd-session", "capd-capability", "capd-request-id")
 
 
