@@ -1,6 +1,7 @@
 """`python -m benchmarks`: measures the rows, and prints the table."""
 
 import argparse
+import os
 import signal
 import sys
 import time
@@ -9,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from benchmarks import installing, processes, report, running
 from benchmarks.products import Product, all_products
 from benchmarks.results import Failure, Results
-from benchmarks.rows import ROWS, Row
+from benchmarks.rows import MIB, ROWS, Row
 
 
 def main() -> int:
@@ -31,6 +32,12 @@ def main() -> int:
         parser.error("the benchmarks need Linux")
 
     rows = [ROWS[key] for key in args.only or ROWS]
+    if os.geteuid() != 0 and not args.only:
+        reason = "only root may read the memory of capd's sandboxes"
+        if args.write:
+            parser.error(f"--write records one whole run, and {reason}")
+        print(f"Leaving out the memory rows: {reason}.", file=sys.stderr)
+        rows = [row for row in rows if row.unit is not MIB]
     chosen = [products[name] for name in args.products or products]
     chosen = [product for product in chosen if any(product.has(row.adapter) for row in rows)]
     if not chosen:

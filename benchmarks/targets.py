@@ -54,4 +54,6 @@ def at_most_plus_physics(share: float, peer: str, peer_row: str) -> Target:
 
 
 def ratio_text(ratio: float) -> str:
-    return f"1/{1 / ratio:.3g} of" if ratio < 0.5 else f"{ratio:.3g} times"
+    if ratio < 0.5:
+        return f"1/{round(1 / ratio, 1 if ratio > 0.1 else None):g} of"
+    return f"{round(ratio, 2 if ratio < 10 else None):g} times"
