@@ -63,9 +63,14 @@ def _interpreter() -> list[str]:
     """A script that begins `#!/proc/self/exe` gets hold of the program that starts it. If this
     user could alter that file, the system's loader stands in for it."""
     python = os.path.realpath(sys.executable)
-    if os.geteuid() != 0 and os.stat(python).st_uid == os.geteuid():
+    if _is_ours(python):
         for line in Path("/proc/self/maps").read_text(errors="replace").splitlines():
             mapped = line.split(maxsplit=5)[-1]
-            if os.path.basename(mapped).startswith("ld-") and os.access(mapped, os.X_OK):
+            is_loader = os.path.basename(mapped).startswith("ld-") and os.access(mapped, os.X_OK)
+            if is_loader and not _is_ours(mapped):
                 return [mapped, python]
     return [python]
+
+
+def _is_ours(path: str) -> bool:
+    return os.stat(path).st_uid == os.geteuid()

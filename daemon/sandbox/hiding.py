@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-import capd
+from capd import core
 from capd.daemon.sandbox.host import SYSTEM_FOLDERS
 
 logger = logging.getLogger(__name__)
@@ -76,11 +76,12 @@ def always_hidden() -> list[str]:
     homes = [os.path.expanduser("~")]
     with contextlib.suppress(KeyError):
         homes.append(pwd.getpwuid(os.geteuid()).pw_dir)
+    package = os.path.dirname(core.__path__[0])
     settings = (path for pattern in _TOOL_SETTINGS for path in glob.glob(pattern))
     paths = [
         *homes,
-        *capd.__path__,
-        *glob.glob(f"{glob.escape(capd.__path__[0])}/*/"),  # in a checkout, some are links
+        package,
+        *glob.glob(f"{glob.escape(package)}/*/"),  # in a checkout, some are links
         *EMPTIED,
         *_HOST_RECORDS,
         *_PACKAGE_LOCKS,

@@ -21,6 +21,7 @@ from pathlib import Path
 from capd.daemon.sandbox.host import SYSTEM_FOLDERS, is_public, is_within
 
 _FORMAT = 1
+_PACKAGES = "/var/lib/dpkg"
 _MAX_COPY_BYTES = 16 << 20
 
 
@@ -99,8 +100,10 @@ class OwnedLayers:
         stamps: dict[str, int] = {}
         private = []
         user = self._ids[0] if self._ids else os.geteuid()
-        for path, info in walk(tree, skipped):
-            copied = is_within(path, "/etc") or os.path.dirname(path) == "/var/lib/dpkg"
+        # Files matter only where some are copied, or where a session might open a private one.
+        with_files = not self._ids or any(is_within(path, tree) for path in ("/etc", _PACKAGES))
+        for path, info in walk(tree, skipped, with_files):
+            copied = is_within(path, "/etc") or os.path.dirname(path) == _PACKAGES
             # A change of mode shows only on the file itself, and matters if the user owns it.
             if copied or stat.S_ISDIR(info.st_mode) or info.st_uid == user:
                 stamps[path] = info.st_ctime_ns
@@ -151,7 +154,9 @@ def _read_if_fresh(index: Path) -> list[str] | None:
     return None
 
 
-def walk(tree: str, skipped: set[str]) -> Iterator[tuple[str, os.stat_result]]:
+def walk(
+    tree: str, skipped: set[str], with_files: bool = True
+) -> Iterator[tuple[str, os.stat_result]]:
     """`tree` and what is in it, parents first. Folders that are not public are not entered."""
     waiting = [tree]
     while waiting:
@@ -161,4 +166,9 @@ def walk(tree: str, skipped: set[str]) -> Iterator[tuple[str, os.stat_result]]:
                 info = os.lstat(path)
                 yield path, info
                 if stat.S_ISDIR(info.st_mode) and is_public(info):
-                    waiting.extend(f"{path}/{name}" for name in os.listdir(path))
+                    with os.scandir(path) as entries:
+                        waiting.extend(
+                            entry.path
+                            for entry in entries
+                            if with_files or entry.is_dir(follow_symlinks=False)
+                        )
