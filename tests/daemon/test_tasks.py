@@ -23,7 +23,7 @@ async def test_the_manifest_describes_the_environment(daemon):
 
 
 async def test_a_task_is_set_up_solved_and_graded(s):
-    assert await s.start("count_lines", {"n": 5}) == "How many lines has notes.txt?"
+    assert await s.start("count_lines", {"n": 5.0}) == "How many lines has notes.txt?"
     assert await s.solve() == "5\n"
     assert (await s.grade("4")).reward == 0.0
     assert (await s.grade("5")).reward == 1.0
@@ -40,6 +40,7 @@ async def test_a_prompt_may_be_messages(s):
         ("count_line", {}, capd.NotFound, "Did you mean 'count_lines'"),
         ("count_lines", {"m": 1}, capd.InvalidArgument, "no argument 'm'. It takes: n, style"),
         ("count_lines", {"n": "5"}, capd.InvalidArgument, "Expected `int`, got `str` for `n`"),
+        ("count_lines", {"n": 5.5}, capd.InvalidArgument, "got `float`"),
         ("count_lines", {"n": True}, capd.InvalidArgument, "got `bool`"),
         ("count_lines", {"n": float("nan")}, capd.InvalidArgument, "JSON"),
         ("count_lines", {"style": "odd"}, capd.InvalidArgument, "'odd' for `style`"),

@@ -1,5 +1,6 @@
 """Typed keyword arguments, for tasks and tools: their JSON Schema, and their checking."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -37,11 +38,18 @@ class Arguments:
             if name not in values:
                 raise InvalidArgument(f"{owner} needs the argument {name!r}. {takes}")
         try:
-            checked = msgspec.convert(msgspec.to_builtins(values), self._struct, strict=strict)
+            checked = self._convert(msgspec.to_builtins(values), strict)
         except (TypeError, ValueError, RecursionError, msgspec.ValidationError) as error:
             problem = str(error).replace(" - at `$.", " for `")
             raise InvalidArgument(f"Wrong argument for {self._owner}: {problem}.") from None
         return msgspec.structs.asdict(checked)
+
+    def _convert(self, values: dict[str, Any], strict: bool) -> msgspec.Struct:
+        try:
+            return msgspec.convert(values, self._struct, strict=strict)
+        except msgspec.ValidationError:  # in JSON 5.0 is an integer, and pandas writes them so
+            whole = json.loads(json.dumps(values), parse_float=_whole_if_exact)
+            return msgspec.convert(whole, self._struct, strict=strict)
 
     def _build_schema(self) -> dict[str, Any]:
         (reference,), definitions = msgspec.json.schema_components([self._struct])
@@ -59,3 +67,8 @@ class Arguments:
             "additionalProperties": False,
         }
         return {**schema, "$defs": definitions} if definitions else schema
+
+
+def _whole_if_exact(text: str) -> float | int:
+    number = float(text)
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
