@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 import capd
-from tests.support import eventually
+from tests.support import ROOT, eventually
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(1800)]
 
@@ -25,7 +25,7 @@ PODMAN = [
 BASE = "localhost/capd-test-base:bookworm"
 LIMITS = ["--ulimit=nofile=8192:8192", "--ulimit=nproc=4096:4096"]
 ALLOW_NAMESPACES = [
-    "--security-opt=seccomp=unconfined",
+    f"--security-opt=seccomp={ROOT}/docker/seccomp.json",
     "--security-opt=apparmor=unconfined",
     "--security-opt=unmask=ALL",
 ]

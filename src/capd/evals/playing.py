@@ -111,7 +111,6 @@ class Play:
 def _call_line(event: TraceEvent) -> dict[str, Any]:
     if event.method.startswith("capd.v1.Session."):
         for message in (*event.requests, *event.responses):
-            message.pop("agent_token", None)
             message.pop("messages_json", None)  # the conversation has lines of its own
     return {"type": "call", **vars(event)}
 
