@@ -2,7 +2,8 @@
 
 A factory in the `capd.agents` entry points takes the text after the colon as its one positional
 argument, if it needs one, and the agent's arguments as keywords. It returns an `Agent`, or an async
-context manager that gives one and lasts for the run.
+context manager that gives one and lasts for the run. An agent's `max_parallel` attribute, if it has
+one, caps the episodes that are played at once.
 """
 
 from collections.abc import Awaitable, Callable
@@ -38,3 +39,6 @@ class Transcript:
 
 TRANSCRIPT: ContextVar[Transcript] = ContextVar("transcript")
 """Set by the runner for each episode."""
+
+AGENT_SEED: ContextVar[int] = ContextVar("agent_seed")
+"""For an agent's own randomness: a hash of the episode's seed and attempt."""

@@ -14,6 +14,7 @@ _COMMANDS = {
     "serve": "serve an environment",
     "task": "list, start and grade tasks on a running daemon",
     "eval": "play an agent on an environment's tasks, and grade it",
+    "policy": "serve a robot policy over openpi's protocol",
     "doctor": "check what this machine can run",
 }
 

@@ -80,6 +80,10 @@ class Slot:
     seed: int
     attempt: int
 
+    @property
+    def agent_seed(self) -> int:
+        return int.from_bytes(hashlib.sha256(f"{self.seed}/{self.attempt}".encode()).digest()[:8])
+
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:

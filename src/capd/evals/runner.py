@@ -153,6 +153,7 @@ async def prepare(
         stack.push_async_callback(writer.close)
         await writer.open(folder, plan)
         await daemon.hide(*(path.resolve() for path in private))
+        parallel = min(parallel, getattr(player, "max_parallel", None) or parallel)
         yield Sitting(daemon, player, writer, secrets, min(parallel, manifest.limits.sessions))
 
 

@@ -1,0 +1,81 @@
+"""One episode: asks for chunks and plays them."""
+
+import asyncio
+import math
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from numpy.typing import NDArray
+
+from capd.capabilities.robot.actions import MAX_CHUNK
+from capd.capabilities.robot.client import Observation, RobotClient, Step
+from capd.core.answer import Answer
+from capd.harnesses.agents.robots import ending
+from capd.harnesses.vla.timeline import Timeline
+
+_LATENCY_MARGIN = 1.5
+_TRANSIT_SECONDS = 0.06  # for a frame to be drawn and come here, and for a chunk to go back
+
+
+async def drive(
+    robot: RobotClient,
+    plan: Callable[[Observation], Awaitable[NDArray[Any]]],
+    timeline: Timeline,
+    *,
+    cameras: list[str],
+    replan: int | None,
+    max_steps: int,
+    live_hz: float | None,
+) -> Answer:
+    """On the live clock each chunk is played in two parts, and the policy is asked between them.
+
+    The second lasts as long as the policy takes, so the robot never waits. The next chunk then
+    starts that many actions in.
+    """
+    playing: deque[asyncio.Task[Step]] = deque()
+    latencies: deque[float] = deque(maxlen=4)
+    observation = await robot.observe(cameras=cameras)
+    seen = sent = late = 0  # actions before the observation, actions sent, and steps without one
+
+    def send(stop: int, cameras: list[str]) -> asyncio.Task[Step]:
+        nonlocal sent
+        # What a live robot did cannot always be replayed, so its trace keeps every step.
+        call = robot.play(timeline.actions(sent, stop), cameras=cameras, history=bool(live_hz))
+        playing.append(asyncio.create_task(call))
+        sent = stop
+        return playing[-1]
+
+    try:
+        while True:
+            began = time.monotonic()
+            chunk = (await plan(observation))[:MAX_CHUNK]
+            latencies.append(time.monotonic() - began)
+            timeline.add(seen, chunk)
+            end = min(seen + len(chunk), max_steps)
+            if end > sent:
+                needed = (_LATENCY_MARGIN * max(latencies) + _TRANSIT_SECONDS) * (live_hz or 0)
+                lead = min(math.ceil(needed), (len(chunk) - 1) // 2)
+                seen = max(min(seen + (replan or len(chunk)), end - lead), sent + 1)
+                awaited = send(seen, cameras)
+                if (stop := min(seen + lead, end)) > seen:
+                    send(stop, [])
+            else:  # a chunk so short that its time has passed
+                awaited = None
+            while playing and (awaited is None or awaited in playing or sent == max_steps):
+                step = await playing[0]
+                playing.popleft()
+                late += step.late
+                if step.terminated or step.truncated:
+                    return ending(step, late)
+            if sent == max_steps:
+                return ending(step, late)
+            if awaited:
+                observation = step.observation
+            else:
+                observation, seen = await robot.observe(cameras=cameras), sent
+    finally:
+        for call in playing:
+            call.cancel()
+        await asyncio.gather(*playing, return_exceptions=True)

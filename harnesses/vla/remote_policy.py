@@ -1,0 +1,135 @@
+"""The `vla` agent. The protocol has no reset, so each episode has a connection of its own."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+from websockets import State
+
+from capd.capabilities.robot.client import Observation
+from capd.client.session import Session
+from capd.core import errors
+from capd.core.answer import Answer, Prompt
+from capd.harnesses.agents.base import TRANSCRIPT, Transcript
+from capd.harnesses.agents.robots import robot_of, steps_left
+from capd.harnesses.vla import mapping
+from capd.harnesses.vla.connection import Connection, Refused, Server
+from capd.harnesses.vla.driving import drive
+from capd.harnesses.vla.timeline import Timeline
+from capd.harnesses.vla.translator import NotFinite, Translator
+
+_STALL_SECONDS = 1.0
+_STALL_FACTOR = 3  # times the episode's slowest answer
+
+
+@dataclass
+class RemotePolicy:
+    server: Server
+    declared: dict[str, Any]
+    replan: int | None
+    ensemble: float | None
+    robot: str | None
+    max_parallel: int | None = None
+    _first: Connection | None = None
+
+    @contextlib.asynccontextmanager
+    async def ready(self) -> AsyncIterator[None]:
+        """Finds a wrong address or key before the run. The first episode takes this connection."""
+        try:
+            self._first = await self.server.connect()
+        except Refused:
+            raise
+        except errors.Unavailable:
+            pass  # it may recover, and each episode that it fails says why
+        try:
+            if self._first:
+                mapping.combine(self._first.declared.get("mapping", {}), self.declared)
+                self.max_parallel = _count(self._first, "parallel")
+            yield
+        finally:
+            if self._first:
+                await self._first.aclose()
+
+    async def __call__(self, session: Session, prompt: Prompt) -> Answer:
+        robot = robot_of(session, self.robot, "vla")
+        spec, max_steps, text = await robot.spec(), await steps_left(session), _text(prompt)
+        watch = _Watch(self.server)
+        with watch.waiting():
+            connection = await self._connect()
+        async with contextlib.aclosing(connection):
+            wanted = mapping.combine(connection.declared.get("mapping", {}), self.declared)
+            translator = Translator(wanted, spec)
+
+            async def plan(observation: Observation) -> NDArray[Any]:
+                message = await asyncio.to_thread(translator.observation, observation, text)
+                with watch.waiting():
+                    reply = await connection.infer(message)
+                watch.answered = True
+                return translator.chunk(reply)
+
+            usual = _count(connection, "replan") if self.ensemble is None else 1
+            try:
+                return await drive(
+                    robot,
+                    plan,
+                    Timeline(self.ensemble),
+                    cameras=translator.cameras,
+                    replan=self.replan or usual,
+                    max_steps=max_steps,
+                    live_hz=spec.control_hz if spec.clock == "live" else None,
+                )
+            except NotFinite as error:
+                return Answer(f"{error} None of that chunk was played.", stop_reason="mistake")
+
+    async def _connect(self) -> Connection:
+        first, self._first = self._first, None
+        return first if first and first.socket.state is State.OPEN else await self.server.connect()
+
+
+class _Watch:
+    """Tells a slow policy from a stalled server, for when the task's time runs out in a wait.
+
+    The first is graded as it stands. The second is an error.
+    """
+
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._transcript = TRANSCRIPT.get(None) or Transcript()
+        self._slowest = 0.0
+        self.answered = False
+
+    @contextlib.contextmanager
+    def waiting(self) -> Iterator[None]:
+        began = time.monotonic()
+        try:
+            yield
+        except asyncio.CancelledError:
+            waited = time.monotonic() - began
+            if not self.answered or waited > max(_STALL_SECONDS, _STALL_FACTOR * self._slowest):
+                stall = self._server.fault(f"stalled: it had not answered after {waited:.1f} s.")
+                self._transcript.outage = str(stall)
+            raise
+        self._slowest = max(self._slowest, time.monotonic() - began)
+
+
+def _count(connection: Connection, name: str) -> int | None:
+    value = connection.declared.get(name)
+    if value is None or (isinstance(value, int) and value > 0):
+        return value
+    raise errors.InvalidArgument(
+        f"The policy server's {name} must be a whole number above 0, not {value!r:.80}."
+    )
+
+
+def _text(prompt: Prompt) -> str:
+    """A policy takes one instruction: of a conversation, the user's last words."""
+    if isinstance(prompt, str):
+        return prompt
+    content = next((m.get("content") for m in reversed(prompt) if m.get("role") == "user"), None)
+    if isinstance(content, list):
+        return "\n".join(part["text"] for part in content if part.get("type") == "text")
+    return str(content or "")
