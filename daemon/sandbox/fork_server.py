@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from capd.core.errors import SessionClosed
@@ -39,11 +40,11 @@ class ForkServer:
         views, _ = await self._channel.call("prepare", str(stage), isolated, ids, wanted)
         return list(views)
 
-    async def fork(self) -> Channel:
-        """A channel to a new supervisor, which waits to be told what to build."""
+    async def fork(self, namespaces: Sequence[int]) -> Channel:
+        """A channel to a new supervisor, which joins `namespaces` and awaits what to build."""
         ours, theirs = socket_pair()
         with ours, theirs:
-            await self._channel.call("fork", fds=[theirs.fileno()])
+            await self._channel.call("fork", fds=[theirs.fileno(), *namespaces])
             return Channel(ours.dup(), "The session's sandbox")
 
     async def close(self) -> None:

@@ -1,7 +1,9 @@
 """Decides what a sandbox's file system is made of. What reads the host is for a thread to call."""
 
+import hashlib
 import logging
 import os
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -35,7 +37,6 @@ _FILES = {
     "/etc/hostname": f"{HOSTNAME}\n",
     "/etc/resolv.conf": "",
 }
-_SEED_COPY = "seed"
 
 
 class Layout:
@@ -47,7 +48,9 @@ class Layout:
         self._seed = None if seed is None else os.path.realpath(seed)
         self._seed_owner = None if self._seed is None else _sole_owner(self._seed)
         self._standing = hiding.always_hidden()
-        self._hidden: set[str] = set()
+        self._secrets: set[str] = set()
+        self._hidden: set[str] = set()  # the secrets that lie in what every session is shown
+        self._sidecar_layers: dict[str, str] = {}
         self._private: set[str] = set()  # hidden in the system, but not in a seed that lies there
         self.hide([*self._standing, *hidden])
         self._parts = host.survey(list(self._hidden))
@@ -74,12 +77,12 @@ class Layout:
             self._layers[path] = [self._owned_layer(path)]
         if self._seed is not None:
             view = views[-1] if self._seed_owner else None
-            usable = self._seed if self._seed_owner == self.user and not self.ids else None
-            self._layers[WORKSPACE] = [view or usable or self._copy_seed(self._seed)]
+            self._layers[WORKSPACE] = [view or self._seed_layer(self._seed, self._seed_owner)]
 
     def hide(self, paths: Iterable[str]) -> None:
         shown = [*host.SYSTEM_FOLDERS, *filter(None, [self._seed])]
-        self._hidden.update(p for p in paths if any(host.is_within(p, tree) for tree in shown))
+        self._secrets = self._secrets.union(paths)  # not in place: a thread may be reading it
+        self._hidden = {p for p in self._secrets if any(host.is_within(p, t) for t in shown)}
 
     def plan(self) -> Plan:
         trees = []
@@ -87,8 +90,7 @@ class Layout:
             source = self._seed if path == WORKSPACE and self._seed else path
             if path == WORKSPACE or not any(host.is_within(path, other) for other in self._hidden):
                 unseen = self._hidden if path == WORKSPACE else self._hidden | self._private
-                inside = (p for p in unseen if p != source and host.is_within(p, source))
-                hidden = sorted(os.path.relpath(p, source) for p in inside)
+                hidden = _beneath(source, unseen)
                 trees.append(Tree(path=path, layers=self._layers.get(path, []), hidden=hidden))
         return Plan(
             trees=trees,
@@ -103,6 +105,14 @@ class Layout:
             processes=self._limits.processes,
         )
 
+    def sidecar_tree(self, folder: Path) -> Tree:
+        """A /workspace that starts with a host folder's contents."""
+        seed = os.path.realpath(folder)
+        if seed not in self._sidecar_layers:
+            self._sidecar_layers[seed] = self._seed_layer(seed, _sole_owner(seed))
+        hidden = _beneath(seed, self._secrets)
+        return Tree(path=WORKSPACE, layers=[self._sidecar_layers[seed]], hidden=hidden)
+
     def close(self) -> None:
         self._owned.close()
 
@@ -111,9 +121,11 @@ class Layout:
         self._private.update(layer.private)
         return layer.path
 
-    def _copy_seed(self, seed: str) -> str:
-        """One copy for all sessions, of a folder whose files cannot be made to seem theirs."""
-        copy = self._stage / _SEED_COPY
+    def _seed_layer(self, seed: str, owner: tuple[int, int] | None) -> str:
+        """The folder, or one copy for all sessions if its files cannot be made to seem theirs."""
+        if owner == self.user and not self.ids:
+            return seed
+        copy = self._stage / f"seed-{hashlib.sha256(os.fsencode(seed)).hexdigest()[:16]}"
         if not copy.exists():
             copy.mkdir()
             copy.chmod(0o755)
@@ -121,6 +133,7 @@ class Layout:
             try:
                 copy_contents(source, target, self.ids)
             except OSError as error:
+                shutil.rmtree(copy, ignore_errors=True)
                 raise BadEnvironment(
                     f"The workspace folder {seed} cannot be copied: {error}. "
                     "The daemon's user must be able to read all of it."
@@ -128,7 +141,12 @@ class Layout:
             finally:
                 os.close(source)
                 os.close(target)
-        return _SEED_COPY
+        return copy.name
+
+
+def _beneath(folder: str, paths: Iterable[str]) -> list[str]:
+    inside = (path for path in paths if path != folder and host.is_within(path, folder))
+    return sorted(os.path.relpath(path, folder) for path in inside)
 
 
 def _sole_owner(folder: str) -> tuple[int, int] | None:

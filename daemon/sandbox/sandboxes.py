@@ -6,7 +6,7 @@ import errno
 import itertools
 import os
 import sys
-from collections.abc import AsyncIterator, Awaitable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Iterable, Sequence
 from pathlib import Path
 
 from capd.core.errors import (
@@ -25,9 +25,9 @@ from capd.daemon.sandbox.channel import Channel, Refused, descriptors
 from capd.daemon.sandbox.config import SandboxConfig
 from capd.daemon.sandbox.fork_server import ForkServer
 from capd.daemon.sandbox.inside import linux
-from capd.daemon.sandbox.inside.plan import HOSTNAME, Plan
+from capd.daemon.sandbox.inside.plan import HOSTNAME, WORKSPACE, Plan, Tree
 from capd.daemon.sandbox.layout import Layout
-from capd.daemon.sandbox.session_sandbox import SessionSandbox, check_variables
+from capd.daemon.sandbox.session_sandbox import Beside, SessionSandbox, check_variables
 
 _VARIABLES = {
     "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
@@ -61,12 +61,7 @@ async def open_sandboxes(config: SandboxConfig) -> AsyncIterator["Sandboxes"]:
     """Starts the fork server and proves that a sandbox can be made. Closes every one at the end."""
     if sys.platform != "linux" or linux.MACHINE not in linux.SUPPORTED_MACHINES:
         raise Unsupported("The daemon needs Linux on x86-64 or ARM64. Run it in a container.")
-    seed = config.needs.workspace
-    if seed is not None and not (os.path.isdir(seed) and os.access(seed, os.R_OK | os.X_OK)):
-        raise BadEnvironment(
-            f"The workspace folder {seed} does not exist, or is not a folder that can be read. "
-            "Make it, or correct `workspace=`."
-        )
+    _check_seed(config.needs.workspace)
     sandboxes = Sandboxes(config)
     try:
         await sandboxes._start()
@@ -89,6 +84,7 @@ class Sandboxes:
         self._plan: Plan | None = None
         self._server: ForkServer | None = None
         self._changing = asyncio.Lock()  # held to change the server, the layout or the plan
+        self._seeding = asyncio.Lock()
         self._open: set[SessionSandbox] = set()
         self._spare: asyncio.Task[SessionSandbox | None] | None = None
         self._closed = False
@@ -158,7 +154,7 @@ class Sandboxes:
         await asyncio.to_thread(layout.settle, views)
         self._plan = layout.plan()
 
-    async def _fork(self) -> Channel:
+    async def _fork(self, namespaces: Sequence[int]) -> Channel:
         async with self._changing:
             self._refuse_if_closed()
             server = self._server
@@ -171,7 +167,7 @@ class Sandboxes:
                 except BaseException:
                     await server.close()
                     raise
-        return await server.fork()
+        return await server.fork(namespaces)
 
     def _keep_spare(self) -> None:
         async def make_spare() -> SessionSandbox | None:
@@ -182,12 +178,12 @@ class Sandboxes:
         if self._spare is None and not self._closed:
             self._spare = asyncio.create_task(make_spare())
 
-    async def _make(self, workspace: int | None = None) -> SessionSandbox:
+    async def _make(self, origin: int | Beside | None = None) -> SessionSandbox:
         try:
             try:
-                return await self._build(workspace)
+                return await self._build(origin)
             except Crashed:  # perhaps the fork server, whose death had not been noticed
-                return await self._build(workspace)
+                return await self._build(origin)
         except Error:
             raise
         except (Refused, OSError) as refusal:
@@ -197,16 +193,16 @@ class Sandboxes:
                 ) from None
             raise Crashed(f"A sandbox could not be made ({refusal}).") from None
 
-    async def _build(self, workspace: int | None) -> SessionSandbox:
-        """`workspace` is a folder to copy into the new sandbox's."""
-        channel = await self._fork()
+    async def _build(self, origin: int | Beside | None) -> SessionSandbox:
+        """`origin` is a folder to copy into the new sandbox's /workspace, or a sidecar's place."""
+        channel = await self._fork(origin.namespaces[:2] if isinstance(origin, Beside) else ())
         sandbox = None
         try:
             plan = self._plan
-            sandbox = await self._begin(channel, plan, is_copy=workspace is not None)
+            sandbox = await self._begin(channel, plan, origin)
             self._open.add(sandbox)
             self._refuse_if_closed()
-            await self._fill(channel, workspace)
+            await self._fill(channel, origin)
             await channel.call("finish")
         except BaseException:
             channel.end(SessionClosed("The sandbox was never finished."))
@@ -215,31 +211,57 @@ class Sandboxes:
             raise
         if plan != self._plan:  # something was hidden meanwhile
             await sandbox.close()
-            return await self._build(workspace)
+            return await self._build(origin)
         return sandbox
 
-    async def _begin(self, channel: Channel, plan: Plan | None, is_copy: bool) -> SessionSandbox:
+    async def _begin(
+        self, channel: Channel, plan: Plan | None, origin: int | Beside | None
+    ) -> SessionSandbox:
+        is_sidecar = isinstance(origin, Beside)
+        if isinstance(origin, Beside) and isinstance(origin.workspace, Path):
+            _check_seed(origin.workspace)
         if self._layout is not None and plan is not None:
-            if is_copy:  # a workspace that fills its own disk must leave a grader room to work
+            if isinstance(origin, Beside):
+                plan = await self._sidecar_plan(self._layout, plan, origin)
+            elif origin is not None:  # a full workspace must leave a grader room to work
                 plan = {**plan, "disk_bytes": 2 * plan["disk_bytes"] + 4 * MIB}
-            variables = _ROOT_VARIABLES
-            reply = await channel.call("begin", plan, *self._layout.user)
+            variables, workspace = _ROOT_VARIABLES, WORKSPACE
+            reply = await channel.call("begin", plan, None if is_sidecar else self._layout.user)
         else:
             folder = self._stage / str(next(self._names))
             variables = {"HOME": f"{folder}/home", "TMPDIR": f"{folder}/tmp"}
-            reply = await channel.call("begin_unisolated", str(folder))
+            workspace = f"{folder}/workspace"
+            if isinstance(origin, Beside) and origin.workspace == "shared":
+                workspace = origin.shared_folder
+            reply = await channel.call("begin_unisolated", str(folder), workspace)
         return SessionSandbox(
             channel,
             descriptors(reply)[0],
             isolated=self._config.isolated,
             env=_VARIABLES | variables | self._variables,
-            make_copy=self._make,
+            workspace=workspace,
+            make=self._make,
             forget=self._open.discard,
         )
 
-    async def _fill(self, channel: Channel, workspace: int | None) -> None:
+    async def _sidecar_plan(self, layout: Layout, plan: Plan, beside: Beside) -> Plan:
+        trees = [tree for tree in plan["trees"] if tree["path"] != WORKSPACE]
+        if isinstance(beside.workspace, Path):
+            # A thread cannot be cancelled, and nobody may see the copy that it has half made.
+            trees.append(await asyncio.shield(self._sidecar_tree(layout, beside.workspace)))
+        return {**plan, "trees": trees}
+
+    async def _sidecar_tree(self, layout: Layout, folder: Path) -> Tree:
+        async with self._seeding:
+            return await asyncio.to_thread(layout.sidecar_tree, folder)
+
+    async def _fill(self, channel: Channel, origin: int | Beside | None) -> None:
+        seed, workspace = self._config.needs.workspace, origin if isinstance(origin, int) else None
+        if isinstance(origin, Beside):
+            seed = origin.workspace if isinstance(origin.workspace, Path) else None
+            if origin.workspace == "shared" and origin.namespaces:
+                await channel.call("share_workspace", fds=origin.namespaces[2:])
         with contextlib.ExitStack() as opened:
-            seed = self._config.needs.workspace
             if workspace is None and seed is not None and not self._config.isolated:
                 workspace = os.open(seed, os.O_RDONLY)
                 opened.callback(os.close, workspace)
@@ -252,6 +274,14 @@ class Sandboxes:
     def _refuse_if_closed(self) -> None:
         if self._closed:
             raise SessionClosed("The daemon is shutting down.")
+
+
+def _check_seed(seed: Path | None) -> None:
+    if seed is not None and not (os.path.isdir(seed) and os.access(seed, os.R_OK | os.X_OK)):
+        raise BadEnvironment(
+            f"The workspace folder {seed} does not exist, or is not a folder that can be read. "
+            "Make it, or correct `workspace=`."
+        )
 
 
 async def _discard(spare: Awaitable[SessionSandbox | None]) -> None:

@@ -9,7 +9,9 @@ import signal
 import socket
 import stat
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
 
 from capd.core.errors import (
     FileError,
@@ -23,6 +25,7 @@ from capd.core.errors import (
 from capd.core.role import Role
 from capd.core.sandbox import WORKSPACE, Entry, Job, PendingFile, Process
 from capd.daemon.sandbox.channel import Channel, Refused, Reply, descriptors, wait_for_exit
+from capd.daemon.sandbox.inside import wire
 
 _CONNECT_SECONDS = 10.0
 _CLOSE_SECONDS = 30.0
@@ -33,6 +36,17 @@ _HINTS = {
 }
 
 
+@dataclass(frozen=True)
+class Beside:
+    """Where a sidecar is to stand."""
+
+    namespaces: Sequence[int]
+    """The session's user, network and mount namespaces, if it is isolated."""
+    workspace: Path | Literal["shared"] | None
+    shared_folder: str
+    """Where the session's /workspace really is."""
+
+
 class SessionSandbox:
     def __init__(
         self,
@@ -41,14 +55,17 @@ class SessionSandbox:
         *,
         isolated: bool,
         env: Mapping[str, str],
-        make_copy: Callable[[int], Awaitable["SessionSandbox"]],
+        workspace: str,
+        make: Callable[[int | Beside], Awaitable["SessionSandbox"]],
         forget: Callable[["SessionSandbox"], None],
     ) -> None:
         self._channel = channel
         self._pidfd = pidfd
         self._isolated = isolated
         self._env = env
-        self._make_copy = make_copy
+        self._workspace = workspace
+        self._make = make
+        self._sidecars: set[SessionSandbox] = set()
         self._forget = forget
         self._numbers = itertools.count(1)
         self._running: dict[int, _Process] = {}
@@ -151,9 +168,22 @@ class SessionSandbox:
         """A new sandbox with a copy of this one's /workspace as it is now. The caller closes it."""
         (changes,) = await self._open("open_changes")
         try:
-            return await self._make_copy(changes)
+            return await self._make(changes)
         finally:
             os.close(changes)
+
+    async def sidecar(self, workspace: Path | Literal["shared"] | None = None) -> "SessionSandbox":
+        self._channel.check()
+        namespaces = await self._open("open_namespaces") if self._isolated else []
+        try:
+            sidecar = await self._make(Beside(namespaces, workspace, self._workspace))
+        finally:
+            wire.close_all(namespaces)
+        if not self.alive:
+            await sidecar.close()
+            self._channel.check()
+        self._sidecars = {sidecar, *(other for other in self._sidecars if not other._is_gone)}
+        return sidecar
 
     async def close(self) -> None:
         """Returns when the sandbox's processes are gone."""
@@ -162,8 +192,13 @@ class SessionSandbox:
             self._closing = asyncio.create_task(self._end_supervisor())
         await asyncio.shield(self._closing)
 
+    @property
+    def _is_gone(self) -> bool:
+        return self._closing is not None and self._closing.done()
+
     async def _end_supervisor(self) -> None:
         try:
+            await asyncio.gather(*(sidecar.close() for sidecar in self._sidecars))
             # Without namespaces, the supervisor must live to clear up.
             if self._isolated or not await wait_for_exit(self._pidfd, _CLOSE_SECONDS):
                 with contextlib.suppress(ProcessLookupError, PermissionError):

@@ -12,6 +12,7 @@ NEW_IPC = 0x08000000
 NEW_USER = 0x10000000
 NEW_PIDS = 0x20000000
 NEW_NETWORK = 0x40000000
+AS_SIBLING = 0x00008000
 
 MS_READ_ONLY = 1
 MS_NOSUID = 2
@@ -76,6 +77,10 @@ def unshare(namespaces: int) -> None:
     _call("unshare", namespaces, about="making namespaces")
 
 
+def enter(namespace: int) -> None:
+    _call("setns", namespace, 0, about="entering a namespace")
+
+
 def prctl(option: int, first: int | bytes, second: int | bytes = 0) -> None:
     _call("prctl", option, first, second, 0, 0, about=f"prctl {option}")
 
@@ -99,13 +104,22 @@ def make_read_only(path: str) -> None:
 
 def bind_idmapped(source: str, target: str, user_namespace: int) -> None:
     """Shows `source` read-only at `target`, its owners translated by a user namespace's maps."""
-    tree = _call("open_tree", AT_FDCWD, os.fsencode(source), 1 | os.O_CLOEXEC)  # 1: clone it
+    tree = copy_mount(source)
     try:
         change = struct.pack("4Q", _ATTR_READ_ONLY | _ATTR_IDMAP, 0, 0, user_namespace)
         _call("mount_setattr", tree, b"", _AT_EMPTY_PATH, change, len(change))
-        _call("move_mount", tree, b"", AT_FDCWD, os.fsencode(target), 4)  # 4: from the descriptor
+        attach(tree, target)
     finally:
         os.close(tree)
+
+
+def copy_mount(source: str) -> int:
+    """A bind mount that is nowhere yet, and can be attached in another mount namespace."""
+    return _call("open_tree", AT_FDCWD, os.fsencode(source), 1 | os.O_CLOEXEC)  # 1: clone it
+
+
+def attach(tree: int, target: str) -> None:
+    _call("move_mount", tree, b"", AT_FDCWD, os.fsencode(target), 4)  # 4: from the descriptor
 
 
 def make_root(path: str) -> None:

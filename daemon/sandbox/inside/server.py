@@ -28,20 +28,36 @@ def serve() -> None:
         wire.send(daemon, (call, None, views))
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps the supervisors
         while True:
-            (call, _, _), (fd,) = wire.receive(daemon)
+            (call, _, _), (fd, *joined) = wire.receive(daemon)
             failure = None
             try:
-                pid = linux.fork_into(linux.NEW_USER | linux.NEW_PIDS) if isolated else os.fork()
+                afresh = isolated and not joined
+                pid = linux.fork_into(linux.NEW_USER | linux.NEW_PIDS) if afresh else os.fork()
             except OSError as error:
                 pid, failure = -1, wire.failure_of(error)
             if pid == 0:
                 try:
                     daemon.close()
-                    Supervisor(socket.socket(fileno=fd), tag_key).run()
+                    connection = socket.socket(fileno=fd)
+                    if not joined or _join(joined, connection):
+                        Supervisor(connection, tag_key).run()
                 finally:
                     os._exit(0)
-            os.close(fd)
+            wire.close_all([fd, *joined])
             wire.send(daemon, (call, failure, None))
+
+
+def _join(namespaces: list[int], daemon: socket.socket) -> bool:
+    """Forks a sidecar's first process inside its session's namespaces. True in that process."""
+    try:
+        for namespace in namespaces:
+            linux.enter(namespace)
+            os.close(namespace)
+        return linux.fork_into(linux.NEW_PIDS | linux.AS_SIBLING) == 0
+    except OSError as error:
+        (call, _, _), _ = wire.receive(daemon)
+        wire.send(daemon, (call, wire.failure_of(error), None))
+        return False
 
 
 def _prepare(

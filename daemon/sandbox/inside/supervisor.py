@@ -28,9 +28,11 @@ class Supervisor:
         self._plan: Plan | None = None
         self._private_folder: str | None = None
         self._given: list[int] = []  # the descriptors that came with the current request
+        self._namespaces: list[int] = []
         # A call returns a value, or else descriptors, which the daemon then owns.
         self._calls: dict[str, Callable[..., Any]] = {
             "fill_workspace": lambda: copy_contents(self._given[0], self._changes),
+            "share_workspace": lambda: world.share_workspace(self._given[0]),
             "finish": self._finish,
             "spawn": self._spawn,
         }
@@ -38,6 +40,7 @@ class Supervisor:
             "begin": self._begin,
             "begin_unisolated": self._begin_unisolated,
             "open_changes": lambda: [os.dup(self._changes)],
+            "open_namespaces": lambda: [os.dup(fd) for fd in self._namespaces],
             "open_pty": self._open_pty,
             "open_socket": lambda family: [socket.socket(family).detach()],
         }
@@ -82,19 +85,20 @@ class Supervisor:
         for ended in self._jobs.reap():
             wire.send(self._daemon, (wire.EXIT_EVENT, None, ended))
 
-    def _begin(self, plan: Plan, uid: int, gid: int) -> list[int]:
+    def _begin(self, plan: Plan, user: tuple[int, int] | None) -> list[int]:
         self._plan = plan
-        self._changes = world.begin(plan, uid, gid)
+        self._changes = world.begin(plan, user)
+        self._namespaces = world.open_namespaces()
         return [os.pidfd_open(os.getpid())]
 
-    def _begin_unisolated(self, folder: str) -> list[int]:
+    def _begin_unisolated(self, folder: str, workspace: str) -> list[int]:
         linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
         os.mkdir(folder, 0o700)
         self._private_folder = folder
         for name in ("workspace", "home", "tmp"):
             os.mkdir(f"{folder}/{name}")
-        self._changes = os.open(f"{folder}/workspace", _FOLDER)
-        self._take_up_post(f"{folder}/workspace")
+        self._changes = os.open(workspace, _FOLDER)
+        self._take_up_post(workspace)
         return [os.pidfd_open(os.getpid())]
 
     def _finish(self) -> None:

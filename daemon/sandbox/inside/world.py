@@ -1,4 +1,8 @@
-"""Builds a sandbox's namespaces and file system, from inside its first process."""
+"""Builds a sandbox's namespaces and file system, from inside its first process.
+
+An outer user namespace owns the network and the mounts, and sidecars join it to share them. Each
+sandbox then moves into an inner one, in which its processes are counted apart from the others'.
+"""
 
 import contextlib
 import fcntl
@@ -23,18 +27,21 @@ _BYTES_PER_INODE = 16 * 1024
 _SAFE = linux.MS_NOSUID | linux.MS_NODEV
 
 
-def begin(plan: Plan, uid: int, gid: int) -> int:
-    """Enters the namespaces, and returns the still empty folder that holds /workspace's changes."""
+def begin(plan: Plan, user: tuple[int, int] | None) -> int:
+    """Enters the namespaces, and returns the still empty folder that holds /workspace's changes.
+
+    A sidecar is given no `user`: it has its session's already, and its network.
+    """
     linux.prctl(linux.PR_SET_DUMPABLE, 1)  # or these files would be root's
-    linux.write_setting("/proc/self/setgroups", "deny")
-    linux.write_setting("/proc/self/uid_map", f"0 {uid} 1")
-    linux.write_setting("/proc/self/gid_map", f"0 {gid} 1")
     with contextlib.suppress(OSError):  # short of memory, the kernel picks a session first
         linux.write_setting("/proc/self/oom_score_adj", "500")
+    if user is not None:
+        _become_root(*user)
+        linux.unshare(linux.NEW_NETWORK)
+        _start_network()
     linux.prctl(linux.PR_SET_DUMPABLE, 0)
-    linux.unshare(
-        linux.NEW_MOUNTS | linux.NEW_NETWORK | linux.NEW_IPC | linux.NEW_UTS | linux.NEW_CGROUP
-    )
+    linux.unshare(linux.NEW_MOUNTS | linux.NEW_IPC | linux.NEW_UTS | linux.NEW_CGROUP)
+    socket.sethostname(HOSTNAME)
     linux.mount("", "/", flags=linux.MS_RECURSIVE | linux.MS_PRIVATE)
     size = plan["disk_bytes"] + _OWN_BYTES
     inodes = plan["disk_bytes"] // _BYTES_PER_INODE + _OWN_INODES
@@ -43,14 +50,31 @@ def begin(plan: Plan, uid: int, gid: int) -> int:
     return os.open(_CHANGES, os.O_RDONLY | os.O_DIRECTORY)
 
 
+def open_namespaces() -> list[int]:
+    """What a sidecar needs: the outer user namespace, the network and the mounts."""
+    return [os.open(f"/proc/self/ns/{name}", os.O_RDONLY) for name in ("user", "net", "mnt")]
+
+
+def share_workspace(mounts: int) -> None:
+    """Puts the /workspace of another mount namespace in place of the empty one."""
+    ours, here = os.open("/proc/self/ns/mnt", os.O_RDONLY), os.open(".", os.O_PATH)
+    linux.enter(mounts)
+    tree = linux.copy_mount(WORKSPACE)
+    linux.enter(ours)
+    os.fchdir(here)
+    linux.attach(tree, _CHANGES)
+    for fd in (ours, here, tree):
+        os.close(fd)
+
+
 def finish(plan: Plan) -> None:
     """Mounts everything, leaves the host's files behind, and gives up the power to undo it."""
     os.mkdir(_ROOT)
     linux.bind(_ROOT, _ROOT)
     _furnish(plan)
     _mount_kernel_files()
-    _start_network()
     linux.make_root(_ROOT)
+    _enter_inner_namespace()
     # A nested user namespace would bring capabilities back, and with them unlimited mounts.
     linux.write_setting("/proc/sys/user/max_user_namespaces", "0")
     _, most = resource.getrlimit(resource.RLIMIT_NPROC)
@@ -63,6 +87,22 @@ def finish(plan: Plan) -> None:
             linux.prctl(linux.PR_CAPBSET_DROP, capability)
     # Never used, and lost on exec: no process may renice or trace one that has more than it has.
     linux.set_capabilities(permitted=linux.CAP_KILL, effective=0)
+
+
+def _become_root(uid: int, gid: int) -> None:
+    linux.write_setting("/proc/self/setgroups", "deny")
+    linux.write_setting("/proc/self/uid_map", f"0 {uid} 1")
+    linux.write_setting("/proc/self/gid_map", f"0 {gid} 1")
+
+
+def _enter_inner_namespace() -> None:
+    try:
+        linux.unshare(linux.NEW_USER)
+    except PermissionError:  # some hosts let only real root make one; sidecars then share a count
+        return
+    linux.prctl(linux.PR_SET_DUMPABLE, 1)
+    _become_root(0, 0)
+    linux.prctl(linux.PR_SET_DUMPABLE, 0)
 
 
 def _furnish(plan: Plan) -> None:
@@ -172,9 +212,8 @@ def _mount_kernel_files() -> None:
 
 
 def _start_network() -> None:
-    socket.sethostname(HOSTNAME)
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
         fcntl.ioctl(probe, 0x8914, struct.pack("16sH22x", b"lo", 1))  # SIOCSIFFLAGS, IFF_UP
     # Root expects to serve on port 80 and to ping.
-    linux.write_setting(f"{_ROOT}/proc/sys/net/ipv4/ip_unprivileged_port_start", "0")
-    linux.write_setting(f"{_ROOT}/proc/sys/net/ipv4/ping_group_range", "0 0")
+    linux.write_setting("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0")
+    linux.write_setting("/proc/sys/net/ipv4/ping_group_range", "0 0")
