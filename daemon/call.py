@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from capd.core import errors
 from capd.core.role import Role
+from capd.daemon.play import Play
 from capd.daemon.routes import Route
 
 if TYPE_CHECKING:
@@ -33,10 +34,15 @@ class Call:
         return self.owner
 
     def take_steps(self, wanted: int) -> int:
-        play = self.session.play
-        if play is None or self.role is Role.CONTROLLER or self.in_tool:
-            return wanted
-        return play.take_steps(wanted)
+        play = self._counting()
+        return play.take_steps(wanted) if play else wanted
+
+    def return_steps(self, unused: int) -> None:
+        if play := self._counting():
+            play.return_steps(unused)
+
+    def _counting(self) -> Play | None:
+        return None if self.role is Role.CONTROLLER or self.in_tool else self.session.play
 
     def cancellation(self) -> errors.Error:
         return self.interruption or errors.Error("The caller gave the call up.")

@@ -42,6 +42,11 @@ class Play:
                 )
         return granted
 
+    def return_steps(self, unused: int) -> None:
+        self.steps -= unused
+        if unused and self.limit_reached == "max_steps":
+            self.limit_reached = ""
+
 
 def checked_task(
     loaded: LoadedEnvironment, name: str, args_json: str

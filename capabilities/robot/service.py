@@ -47,9 +47,11 @@ class RobotService(Service):
                 await self._take_turn(request)
                 length = await self._loan.ask(Order.LOAD, motion + request.SerializeToString())
                 assert not isinstance(length, float)
-                allowed = NUMBER.pack(caller.take_steps(*NUMBER.unpack(length)))
-                reply = await self._loan.ask(Order.PLAY, motion + allowed)
-            return await self._see_through(motion, reply)
+                allowed = caller.take_steps(*NUMBER.unpack(length))
+                reply = await self._loan.ask(Order.PLAY, motion + NUMBER.pack(allowed))
+            step = await self._see_through(motion, reply)
+            caller.return_steps(allowed - step.steps)  # the episode may end within the chunk
+            return step
 
     async def stop_agent(self) -> None:
         await self._halt("the agent's turn ended")

@@ -71,6 +71,9 @@ class Caller(Protocol):
         """Spends up to `wanted` of the task's steps and returns how many, for a method whose
         cost varies. Raises `OutOfSteps` when none is left."""
 
+    def return_steps(self, unused: int) -> None:
+        """Gives back steps that were taken and then not needed."""
+
 
 class Worker(Protocol):
     """A process that works for the daemon, outside every sandbox, and dies with it."""
