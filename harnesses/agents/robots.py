@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, cast
 
 from capd.client.session import Session
 from capd.core import errors
-from capd.core.answer import Answer
+from capd.core.answer import Answer, Prompt
 
 if TYPE_CHECKING:
     from capd.capabilities.robot.client import RobotClient, Step
@@ -33,6 +33,16 @@ async def steps_left(session: Session) -> int:
     """A scene may never end by itself, and these agents never stop by themselves."""
     info = await session.info()
     return info.max_steps - info.steps if info.max_steps else _STEPS_WITHOUT_A_LIMIT
+
+
+def instruction(prompt: Prompt) -> str:
+    """A policy takes one instruction: of a conversation, the user's last words."""
+    if isinstance(prompt, str):
+        return prompt
+    content = next((m.get("content") for m in reversed(prompt) if m.get("role") == "user"), None)
+    if isinstance(content, list):
+        return "\n".join(part["text"] for part in content if part.get("type") == "text")
+    return str(content or "")
 
 
 def ending(last: "Step", late: int) -> Answer:

@@ -15,7 +15,7 @@ from capd.client.session import Session
 from capd.core import errors
 from capd.core.answer import Answer, Prompt
 from capd.harnesses.agents.base import TRANSCRIPT, Transcript
-from capd.harnesses.agents.robots import robot_of, steps_left
+from capd.harnesses.agents.robots import instruction, robot_of, steps_left
 from capd.harnesses.vla import mapping
 from capd.harnesses.vla.connection import Connection, Refused, Server
 from capd.harnesses.vla.driving import drive
@@ -56,7 +56,7 @@ class RemotePolicy:
 
     async def __call__(self, session: Session, prompt: Prompt) -> Answer:
         robot = robot_of(session, self.robot, "vla")
-        spec, max_steps, text = await robot.spec(), await steps_left(session), _text(prompt)
+        spec, max_steps, text = await robot.spec(), await steps_left(session), instruction(prompt)
         watch = _Watch(self.server)
         with watch.waiting():
             connection = await self._connect()
@@ -123,13 +123,3 @@ def _count(connection: Connection, name: str) -> int | None:
     raise errors.InvalidArgument(
         f"The policy server's {name} must be a whole number above 0, not {value!r:.80}."
     )
-
-
-def _text(prompt: Prompt) -> str:
-    """A policy takes one instruction: of a conversation, the user's last words."""
-    if isinstance(prompt, str):
-        return prompt
-    content = next((m.get("content") for m in reversed(prompt) if m.get("role") == "user"), None)
-    if isinstance(content, list):
-        return "\n".join(part["text"] for part in content if part.get("type") == "text")
-    return str(content or "")

@@ -1,4 +1,4 @@
-"""A policy's units and gripper convention, as a scale and an offset for each of a robot's values."""
+"""A policy's units and gripper convention, as a scale and an offset for each value."""
 
 import math
 from collections.abc import Sequence

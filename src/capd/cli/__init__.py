@@ -14,6 +14,8 @@ _COMMANDS = {
     "serve": "serve an environment",
     "task": "list, start and grade tasks on a running daemon",
     "eval": "play an agent on an environment's tasks, and grade it",
+    "replay": "play a run's robot episodes again, and film them",
+    "export": "write a run's robot episodes as a dataset",
     "policy": "serve a robot policy over openpi's protocol",
     "doctor": "check what this machine can run",
 }

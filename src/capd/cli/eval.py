@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("target", metavar="TARGET", help="an environment file, or a daemon's URL ($CAPD_TOKEN)")
-    add("--agent", required=True, help="reference, null, chat:MODEL or FILE.py:FUNCTION")
+    add(
+        "--agent",
+        required=True,
+        help="reference, null, random, chat:MODEL, vla:URL or FILE.py:FUNCTION",
+    )
     add(
         "--agent-arg",
         action="append",
@@ -33,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--timeout", type=float, metavar="SECONDS", help="the agent's time (the task's own)")
     add("--max-steps", type=int, metavar="N", help="the agent's steps (the task's own)")
     add("--unisolated", action="store_true", help="run agents' commands with no sandbox")
+    add("--video", action="store_true", help="then film each robot episode, into videos/")
     add("--json", action="store_true", help="print the summary and the episodes as JSON")
 
 
@@ -97,6 +102,27 @@ class _Command:
                     await self.sitting.play(on_episode)
                 except errors.Error as error:
                     self.failure = error
+            if args.video and not self.failure:
+                await _film(self.sitting)
+
+
+async def _film(sitting: "Sitting") -> None:
+    """The scores stand, whatever comes of this."""
+    from capd.cli.replay import replay_all
+
+    run = sitting.writer.so_far()
+    try:
+        from capd.evals.robot.replay import replaying
+        from capd.evals.robot.video import video_path
+
+        graded = [episode for episode in run.episodes if episode.status == "graded"]
+        if unfilmed := [each for each in graded if not video_path(run.folder, each).exists()]:
+            async with replaying(run, sitting.daemon) as replayer:
+                await replay_all(replayer, unfilmed, video=True, cameras=None)
+    except ModuleNotFoundError:
+        print(errors.missing_extra("recording", "A video"), file=sys.stderr)
+    except errors.Error as error:
+        print(f"No video was made. {error}", file=sys.stderr)
 
 
 def _seeds(text: str) -> range:

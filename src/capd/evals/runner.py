@@ -122,7 +122,7 @@ async def prepare(
     async with contextlib.AsyncExitStack() as stack:
         secrets = Secrets()
         player, record = await open_agent(agent, agent_args, secrets, stack)
-        daemon, source = await _reach(target, token, unisolated, stack)
+        daemon, source = await reach(target, token, unisolated, stack)
         folder = None if out is None else Path(out).expanduser()
         private += [folder] if folder else []
         manifest = await daemon.manifest()
@@ -157,7 +157,7 @@ async def prepare(
         yield Sitting(daemon, player, writer, secrets, min(parallel, manifest.limits.sessions))
 
 
-async def _reach(
+async def reach(
     target: _Path | Daemon, token: str | None, unisolated: bool, stack: contextlib.AsyncExitStack
 ) -> tuple[Daemon, Source | None]:
     if not isinstance(target, str | os.PathLike | Daemon):

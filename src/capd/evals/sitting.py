@@ -32,7 +32,7 @@ class Sitting:
         self, daemon: Daemon, agent: Agent, writer: RunWriter, secrets: Secrets, parallel: int
     ) -> None:
         self.writer = writer
-        self._daemon = daemon
+        self.daemon = daemon
         self._agent = agent
         self._secrets = secrets
         self._parallel = parallel
@@ -102,12 +102,12 @@ class Sitting:
                     raise errors.DaemonFull(f"After {waited:.0f} s of waiting: {full}") from None
                 if waited > _FULL_NOTICE_SECONDS and not self._told_full:
                     self._told_full = True
-                    log.warning("Waiting: others hold every session of %s.", self._daemon.url)
+                    log.warning("Waiting: others hold every session of %s.", self.daemon.url)
             await asyncio.sleep(pause := min(pause * 2, 0.5))
 
     async def _open_once(self, seed: int) -> Session:
         async def opened() -> Session:
-            session = await self._daemon.session(seed)
+            session = await self.daemon.session(seed)
             self._open_sessions += 1
             return session
 
@@ -147,7 +147,7 @@ class Sitting:
         for left in reversed(range(_SILENT_PULSES)):
             try:
                 if not self._lost.done():
-                    await self._daemon._link.call("Renew", request, response, timeout=10)
+                    await self.daemon._link.call("Renew", request, response, timeout=10)
                 return
             except errors.Error as error:
                 # One timeout may only mean that an agent blocked this loop.

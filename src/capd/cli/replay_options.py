@@ -1,0 +1,75 @@
+"""What `capd replay` and `capd export` share: which episodes of which run, and on what."""
+
+import argparse
+import contextlib
+import sys
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from typing import TYPE_CHECKING, Any
+
+from capd.core import errors
+
+if TYPE_CHECKING:
+    from capd.evals.results import Episode
+    from capd.evals.robot import Replayer
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", metavar="RUN", help="a run folder")
+    add("--episode", action="append", metavar="ID", help="may be repeated (every graded one)")
+    add("--min-reward", type=float, metavar="R", help="only episodes that scored R or more")
+    add("--max-reward", type=float, metavar="R", help="only episodes that scored R or less")
+    add("--camera", action="append", metavar="NAME", help="may be repeated (every camera)")
+    add("--target", help="the environment file or a daemon's URL (the run's own file)")
+    add("--robot", metavar="NAME", help="which, if the environment has several")
+    add("--live", action="store_true", help="allow a robot on the live clock, which will move")
+
+
+@contextlib.asynccontextmanager
+async def opened(args: argparse.Namespace) -> AsyncIterator[tuple["Replayer", list["Episode"]]]:
+    from capd.evals.folder import load
+
+    run = load(args.run)
+    known = {episode.id: episode for episode in run.episodes}
+    for name in set(args.episode or ()) - known.keys():
+        raise errors.unknown("episode", name, known)
+    episodes = [known[name] for name in dict.fromkeys(args.episode or ())]
+    episodes = episodes or [episode for episode in run.episodes if episode.status == "graded"]
+    if args.min_reward is not None:
+        episodes = [e for e in episodes if e.reward is not None and e.reward >= args.min_reward]
+    if args.max_reward is not None:
+        episodes = [e for e in episodes if e.reward is not None and e.reward <= args.max_reward]
+    if not episodes:
+        raise errors.InvalidArgument(f"{args.run} has no graded episode that fits.")
+    try:
+        from capd.evals.robot import replaying
+    except ModuleNotFoundError:
+        raise errors.missing_extra("recording", "A robot's replay") from None
+    async with replaying(run, args.target, robot=args.robot, live=args.live) as replayer:
+        yield replayer, episodes
+
+
+@contextlib.contextmanager
+def progress(total: int) -> Iterator[Callable[["Episode"], None]]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(
+        console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+    ) as display:
+        bar = display.add_task("Replaying", total=total)
+        yield lambda episode: display.advance(bar)
+
+
+def run(work: Coroutine[Any, Any, int]) -> int:
+    """Its exit status. A signal cancels it, so that nothing half written is left."""
+    from capd.cli.eval_loop import run_until_signal
+
+    statuses: list[int] = []
+
+    async def noting() -> None:
+        statuses.append(await work)
+
+    with run_until_signal(noting()) as ending:
+        ending.status = ending.status or statuses[0]
+        return ending.status

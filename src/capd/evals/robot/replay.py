@@ -1,0 +1,194 @@
+"""Plays an episode's actions again, in a new session with the same seed and task."""
+
+import asyncio
+import contextlib
+import math
+import os
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+
+from capd.capabilities.robot.client import Observation, RobotClient, Step
+from capd.capabilities.robot.spaces import FRAME_PREFIX, RobotSpec
+from capd.client.daemon import Daemon
+from capd.core import errors
+from capd.core.limits import MIB, require_positive
+from capd.evals import folder, runner
+from capd.evals.results import Episode, Run
+from capd.evals.robot import recording
+
+_PARALLEL = 8
+_CHUNK_STEPS = 200
+_CHUNK_BYTES = 16 * MIB
+_LIVE_CHUNKS_AHEAD = 8  # or the live clock would add late steps of its own
+_TOLERANCE = 1e-6  # another processor may round differently
+
+
+@dataclass(frozen=True)
+class Moment:
+    """An observation, and the step that followed it. The episode's last has no action."""
+
+    observation: Observation
+    action: Any = None
+    """As it was applied: after clamping."""
+    reward: float = 0.0
+
+
+class Replayer:
+    """A run, and a daemon that serves its environment."""
+
+    def __init__(
+        self, run: Run, daemon: Daemon, robot: str, spec: RobotSpec, sessions: int
+    ) -> None:
+        self.run = run
+        self.spec = spec
+        self.parallel = 1 if spec.clock == "live" else min(sessions, os.cpu_count() or 1, _PARALLEL)
+        """How many episodes are best replayed at once."""
+        self._daemon = daemon
+        self._robot = robot
+
+    def cameras(self, wanted: Iterable[str] | None = None) -> list[str]:
+        """Those names, checked, or every camera's."""
+        chosen = list(dict.fromkeys(self.spec.cameras if wanted is None else wanted))
+        for camera in set(chosen) - set(self.spec.cameras):
+            raise errors.unknown("camera", camera, self.spec.cameras)
+        return chosen
+
+    async def moments(
+        self, episode: Episode, *, cameras: Iterable[str] | None = None, every: int = 1
+    ) -> AsyncGenerator[Moment, None]:
+        """Each step's. Frames come with the first, with one in `every`, and with the last.
+
+        Raises `WrongState` where a state differs from the one that was recorded.
+        """
+        require_positive("every", every, whole=True)
+        async with self._daemon.session(episode.seed) as session:
+            await session.start(episode.task, episode.args)
+            robot = cast(RobotClient, session[self._robot])
+            observation = await robot.observe(cameras=cameras)
+            set_up = (await robot.state()).steps
+            try:
+                recorded = await asyncio.to_thread(
+                    recording.read, self.run.trace(episode), self._robot, set_up
+                )
+            except errors.WrongState as error:
+                raise errors.WrongState(f"{episode.id} cannot be replayed: {error}.") from None
+            frames = [part for part in observation if part.startswith(FRAME_PREFIX)]
+            size = sum(np.asarray(observation[part]).nbytes for part in frames) / every
+            size += sum(getattr(v, "nbytes", 0) for k, v in observation.items() if k not in frames)
+            length = min(math.ceil(_CHUNK_BYTES / max(size, 1)), _CHUNK_STEPS)
+            shown = [part.removeprefix(FRAME_PREFIX) for part in frames]
+            taken = 0
+            steps = self._steps(robot, recorded.actions, length, shown, every)
+            async with contextlib.aclosing(steps):
+                async for step in steps:
+                    yield Moment(observation, step.action, step.reward)
+                    observation, taken = step.observation, taken + 1
+                    if part := _differing(recorded.states.get(taken, {}), observation):
+                        raise _diverged(episode, f"{part!r} differs after step {taken}")
+            if taken < len(recorded.actions):
+                raise _diverged(episode, f"it ends after {taken} of {len(recorded.actions)} steps")
+            yield Moment(observation)
+
+    async def _steps(
+        self, robot: RobotClient, actions: list[Any], length: int, cameras: list[str], every: int
+    ) -> AsyncGenerator[Step, None]:
+        starts = deque(range(0, len(actions), length))
+        playing: deque[asyncio.Task[Step]] = deque()
+        ahead = _LIVE_CHUNKS_AHEAD if self.spec.clock == "live" else 2
+        try:
+            while starts or playing:
+                while starts and len(playing) < ahead:
+                    start = starts.popleft()
+                    chunk = actions[start : start + length]
+                    drawn = [at for at in range(len(chunk)) if (start + at + 1) % every == 0]
+                    drawn += [] if starts else [-1]
+                    call = robot.play(chunk, cameras=cameras, history=True, frames_at=drawn)
+                    playing.append(asyncio.create_task(call))
+                played = await playing[0]
+                playing.popleft()
+                for step in played.history:
+                    yield step
+                if played.terminated or played.truncated:
+                    return
+        finally:
+            for task in playing:
+                task.cancel()
+            await asyncio.gather(*playing, return_exceptions=True)
+
+
+@contextlib.asynccontextmanager
+async def replaying(
+    run: Run | str | os.PathLike[str],
+    target: Daemon | str | os.PathLike[str] | None = None,
+    *,
+    robot: str | None = None,
+    live: bool = False,
+) -> AsyncIterator[Replayer]:
+    """`target` is the run's environment, by default the file that it was played from.
+
+    A robot on the live clock may be a physical one, so it is moved only if `live` is set.
+    """
+    run = run if isinstance(run, Run) else await asyncio.to_thread(folder.load, run)
+    plan = folder.read_plan(run.folder)
+    name = _only_robot(plan.environment.capabilities, robot)
+    if target is None:
+        source = plan.environment.source
+        if not (source and os.path.isfile(source.path)):
+            where = f"{source.path}, which is gone" if source else "a daemon that was running"
+            raise errors.NotFound(
+                f"This run was played on {where}. Name its environment file or URL with --target."
+            )
+        target = source.path
+    async with contextlib.AsyncExitStack() as stack:
+        unisolated = plan.isolation == "none" and not isinstance(target, Daemon)  # no agent runs
+        daemon, _ = await runner.reach(target, None, unisolated, stack)
+        manifest = await daemon.manifest()
+        if manifest.name != run.environment:
+            raise errors.InvalidArgument(
+                f"This run's environment is {run.environment!r}, and the target is {manifest.name!r}."
+            )
+        async with daemon.session() as session:
+            spec = await cast(RobotClient, session[name]).spec()
+        if spec.clock == "live" and not live:
+            raise errors.WrongState(
+                f"The robot {spec.name} is on the live clock. If it is a physical one, a replay "
+                "moves it. To go ahead, use `capd replay` or `capd export` with --live."
+            )
+        yield Replayer(run, daemon, name, spec, manifest.limits.sessions)
+
+
+def _only_robot(capabilities: Mapping[str, str], wanted: str | None) -> str:
+    robots = [name for name, kind in capabilities.items() if kind == "robot"]
+    if not robots:
+        raise errors.InvalidArgument("This run's environment has no robot to replay.")
+    if wanted is None and len(robots) > 1:
+        raise errors.InvalidArgument(f"Choose a robot with --robot: {' or '.join(robots)}.")
+    if wanted is not None and wanted not in robots:
+        raise errors.unknown("robot", wanted, robots)
+    return wanted or robots[0]
+
+
+def _differing(recorded: Mapping[str, Any], now: Mapping[str, Any]) -> str | None:
+    return next((part for part in recorded if not _same(recorded[part], now.get(part))), None)
+
+
+def _same(one: Any, other: Any) -> bool:
+    if isinstance(one, np.ndarray):
+        close = np.shape(other) == one.shape
+        return close and np.allclose(one, other, _TOLERANCE, _TOLERANCE, equal_nan=True)
+    if isinstance(one, dict) and isinstance(other, dict):
+        return not _differing(one, other)
+    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
+        return len(one) == len(other) and all(map(_same, one, other))
+    return bool(one == other)
+
+
+def _diverged(episode: Episode, how: str) -> errors.WrongState:
+    return errors.WrongState(
+        f"The replay of {episode.id} is not what was recorded: {how}. The environment has "
+        "changed, or its seed does not decide all that happens in it."
+    )
