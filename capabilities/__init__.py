@@ -7,16 +7,23 @@ from capd.core.lazy import lazy_names
 from capd.core.sandbox import Sandbox, SandboxNeeds
 
 if TYPE_CHECKING:
+    from capd.capabilities.desktop import Desktop
     from capd.capabilities.robot import Robot
     from capd.capabilities.shell import Shell
 else:
     __getattr__ = lazy_names(
-        __name__, {"Robot": "capd.capabilities.robot", "Shell": "capd.capabilities.shell"}
+        __name__,
+        {
+            "Desktop": "capd.capabilities.desktop",
+            "Robot": "capd.capabilities.robot",
+            "Shell": "capd.capabilities.shell",
+        },
     )
 
 __all__ = [
     "Caller",
     "Capability",
+    "Desktop",
     "Host",
     "Link",
     "Robot",

@@ -18,6 +18,7 @@ from capd.core.role import Role
 from capd.protos import daemon_pb2 as pb
 
 if TYPE_CHECKING:
+    from capd.capabilities.desktop.client import DesktopClient
     from capd.capabilities.robot.client import RobotClient
     from capd.capabilities.shell.client import ShellClient
     from capd.capabilities.shell.files_client import Files
@@ -75,6 +76,10 @@ class Session:
     @property
     def files(self) -> "Files":
         return self.shell.files
+
+    @property
+    def desktop(self) -> "DesktopClient":
+        return cast("DesktopClient", self["desktop"])
 
     @property
     def robot(self) -> "RobotClient":

@@ -1,0 +1,230 @@
+"""A session's own display: Xvnc and a window manager, in its sandbox."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import socket
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from capd.capabilities.desktop import programs
+from capd.capabilities.desktop.display import Program
+from capd.capabilities.desktop.x11.capture import SharedMemory
+from capd.capabilities.desktop.x11.connection import Connection, Lost, Refused
+from capd.capabilities.desktop.x11.screen import XScreen
+from capd.capabilities.shell.commands import kill
+from capd.capabilities.shell.pipes import Capture, Drains, Tap, open_pipe
+from capd.core import errors
+from capd.core.exits import describe_exit
+from capd.core.role import Role
+from capd.core.sandbox import Process, Sandbox
+from capd.protos import desktop_pb2 as pb
+
+_START_SECONDS = 30
+_SAID_BYTES = 2000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What every session's display is made from."""
+
+    number: int
+    server: Sequence[str]
+    manager: Sequence[str]
+    manager_settings: bytes
+
+
+class _Started:
+    def __init__(self, process: Process, output: Capture, drains: Drains) -> None:
+        self.process = process
+        self.code: int | None = None
+        self._output: Capture | None = output
+        self._drains = drains
+        self._exit = asyncio.create_task(self._record_exit())
+
+    async def ended(self, within: float | None) -> bool:
+        await asyncio.wait([self._exit], timeout=within)
+        return self.code is not None
+
+    async def ending(self) -> tuple[int, str]:
+        await self.ended(None)
+        return await self.process.wait(), self.said()
+
+    def said(self) -> str:
+        """What it has printed. Whatever it prints later is dropped."""
+        output, self._output = self._output, None
+        if output is None:
+            return ""
+        text = output.finish().decode(errors="replace").strip()
+        self._drains.adopt(output)
+        return text
+
+    def let_run(self) -> None:
+        self.said()
+
+    async def kill(self) -> None:
+        self.let_run()
+        await kill(self.process)
+
+    async def _record_exit(self) -> None:
+        with contextlib.suppress(errors.Error):  # the sandbox has ended
+            self.code = await self.process.wait()
+
+
+class OwnDisplay:
+    def __init__(self, sandbox: Sandbox, recipe: Recipe, most_programs: int) -> None:
+        self._sandbox = sandbox
+        self._recipe = recipe
+        self._number = recipe.number
+        self._drains = Drains(most_programs)
+        self._server: _Started | None = None
+        self._manager: _Started | None = None
+
+    @property
+    def name(self) -> str:
+        return f":{self._number}"
+
+    async def open(self, note: Callable[[str], None]) -> XScreen:
+        # Another X server, the agent's for one, may have taken the usual number.
+        for number in (self._recipe.number, programs.spare_number()):
+            await self._stop()
+            self._number = number
+            try:
+                screen = await self._start()
+            except (Lost, Refused, errors.NotFound, errors.Timeout) as error:
+                failure = await self._fate(str(error))
+                if isinstance(error, errors.Timeout):
+                    break
+            else:
+                if number != self._recipe.number:
+                    note(f"Display :{self._recipe.number} is taken, so DISPLAY is now {self.name}.")
+                return screen
+        await self._stop()
+        await asyncio.to_thread(programs.try_server)
+        # It starts outside, so the fault is in this session's files, which are the agent's.
+        raise errors.FileError(f"The desktop cannot start in this session: Xvnc {failure}")
+
+    async def tend(self, screen: XScreen, note: Callable[[str], None]) -> None:
+        if self._manager and self._manager.code is not None:
+            how = _describe(self._manager.code)
+            await self._manager.kill()
+            if await screen.windows.managed():  # the session has started one of its own
+                self._manager = None
+            else:
+                again = "was restarted" if await self._start_manager(screen) else "will not restart"
+                note(f"The window manager {how}, and {again}.")
+
+    async def lose(self, why: str) -> errors.Error:
+        fate = await self._fate(why)
+        await self._stop()
+        return errors.Restarting(
+            f"The desktop died: its X server (Xvnc) {fate} Its windows are gone, and the next call "
+            "gets a fresh desktop."
+        )
+
+    async def start(self, request: pb.DesktopLaunchRequest, role: Role) -> Program:
+        env = {"DISPLAY": self.name, **request.env}
+        started = await self._spawn(request.argv, role, env=env, cwd=request.cwd or None)
+        return Program(started.ending, started.kill, started.let_run)
+
+    async def vnc(self) -> socket.socket:
+        return await self._sandbox.connect(self._socket("vnc"))
+
+    async def close(self) -> None:
+        try:
+            if self._server:  # so that it removes its sockets, where /tmp is not the session's own
+                await self._server.process.signal(signal.SIGTERM)
+                await self._server.ended(1)
+        finally:
+            for started in filter(None, (self._server, self._manager)):
+                started.let_run()
+            self._drains.close()
+
+    def _socket(self, kind: str) -> str:
+        return f"/tmp/.X11-unix/{kind}{self._number}"
+
+    async def _start(self) -> XScreen:
+        vnc = ["-rfbunixpath", self._socket("vnc"), "-SecurityTypes", "None"]
+        with contextlib.ExitStack() as stack:
+            reader, writer = open_pipe()
+            stack.callback(os.close, reader)
+            try:
+                argv = [*self._recipe.server, self.name, *vnc]
+                self._server = await self._spawn(argv, Role.CONTROLLER, stdout=writer)
+            finally:
+                os.close(writer)
+            spoken = asyncio.Event()
+            # It writes its number and a line break apart, and dies if the second finds no reader.
+            tap = Tap(reader, lambda data: None if data.isdigit() else spoken.set())
+            stack.callback(tap.stop)
+            try:
+                await asyncio.wait_for(spoken.wait(), _START_SECONDS)
+            except TimeoutError:
+                raise errors.Timeout(f"was not ready in {_START_SECONDS} s") from None
+        if await self._server.ended(0):
+            raise Lost("ended")
+        x = Connection(await self._sandbox.connect(self._socket("X")))
+        screen = await XScreen.open(x, SharedMemory(x).grab)
+        try:
+            await self._start_manager(screen)
+        except BaseException:
+            x.close()
+            raise
+        self._server.let_run()
+        return screen
+
+    async def _start_manager(self, screen: XScreen) -> bool:
+        with open(os.memfd_create("settings"), "w+b", buffering=0) as settings:
+            settings.write(self._recipe.manager_settings)
+            env = {"DISPLAY": self.name, "XDG_CACHE_HOME": os.devnull}
+            manager = self._manager = await self._spawn(
+                self._recipe.manager, Role.CONTROLLER, env=env, stdin=settings.fileno()
+            )
+        manager.let_run()
+        deadline = asyncio.get_running_loop().time() + _START_SECONDS
+        while not await screen.windows.manager_answers(0.01):
+            if await manager.ended(0) or asyncio.get_running_loop().time() > deadline:
+                await manager.kill()
+                self._manager = None
+                return False
+        return True
+
+    async def _spawn(
+        self,
+        argv: Sequence[str],
+        role: Role,
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: str | None = "/",
+        stdin: int | None = None,
+        stdout: int | None = None,
+    ) -> _Started:
+        reader, writer = open_pipe()
+        output = Capture(reader, _SAID_BYTES)
+        try:
+            with open(os.devnull, "rb", buffering=0) as null:
+                fds = [stdin or null.fileno(), stdout or writer, writer]
+                process = await self._sandbox.spawn(argv, role=role, fds=fds, cwd=cwd, env=env)
+        except BaseException:
+            self._drains.adopt(output)
+            raise
+        finally:
+            os.close(writer)
+        return _Started(process, output, self._drains)
+
+    async def _fate(self, why: str) -> str:
+        server = self._server
+        if server is None or not await server.ended(0.5):
+            return f"{why.rstrip('.')}."
+        code, said = await server.ending()
+        return f"{_describe(code)}." + (f" It said: {said}" if said else "")
+
+    async def _stop(self) -> None:
+        for started in filter(None, (self._server, self._manager)):
+            await started.kill()
+        self._server = self._manager = None
+
+
+def _describe(code: int) -> str:
+    return describe_exit(128 - code if code > 128 else code)
