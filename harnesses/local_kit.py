@@ -15,6 +15,7 @@ _MISTAKES = (
     errors.NotFound,
     errors.WrongState,
     errors.LimitExceeded,
+    errors.PageError,
     errors.Restarting,
 )
 

@@ -22,6 +22,8 @@ from capd.environment.loading import LoadedEnvironment
 from capd.environment.task import Task
 from capd.protos import daemon_pb2
 
+_AGENTS_DOING = (errors.FileError, errors.PageError, errors.Restarting)
+
 
 @dataclass(frozen=True)
 class Job:
@@ -91,10 +93,10 @@ async def _grade(task: Task, session: Session, job: Job) -> Grade:
     assert job.answer is not None
     try:
         grade = await _result(task.grade(session, job.answer))
-    except (errors.FileError, ExceptionGroup) as error:
-        # The agent controls its files, so their state must not be a way to dodge a zero.
+    except (*_AGENTS_DOING, ExceptionGroup) as error:
+        # The agent controls its files and screens, so their state must be no way to dodge a zero.
         causes = error.exceptions if isinstance(error, ExceptionGroup) else (error,)
-        if not all(isinstance(cause, errors.FileError) for cause in causes):
+        if not all(isinstance(cause, _AGENTS_DOING) for cause in causes):
             raise
         return Grade(0.0, reason=str(causes[0]))
     if isinstance(grade, Grade):

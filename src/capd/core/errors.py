@@ -103,6 +103,21 @@ class Restarting(Crashed):
     """
 
 
+class PageError(Error):
+    """A web page did not do what the call needs: it did not load, it threw, or a dialog blocks it.
+
+    The agent controls the browser, so a grader that lets this escape scores the episode 0.
+    """
+
+    _status = "FAILED_PRECONDITION"
+
+
+class PageTimeout(PageError, Timeout):
+    """A web page did not load or respond in time."""
+
+    _status = "DEADLINE_EXCEEDED"
+
+
 class TaskError(Error):
     """A task's `setup`, `grade` or `solve` raised, hung or returned something unusable."""
 
