@@ -21,15 +21,20 @@ class _Abi(NamedTuple):
     fcntl: tuple[int, ...]
     setrlimit: int
     prlimit: int
+    setgroups: tuple[int, ...]
     socketcall: int | None = None
 
 
 _ABIS = {
     "x86_64": (
-        _Abi(0xC000003E, (248, 249, 250, 321, 298, 323, 103), 41, (72,), 160, 302),
-        _Abi(0x40000003, (286, 287, 288, 357, 336, 374, 103), 359, (55, 221), 75, 340, 102),
+        _Abi(0xC000003E, (248, 249, 250, 321, 298, 323, 103), 41, (72,), 160, 302, (116,)),
+        _Abi(
+            0x40000003, (286, 287, 288, 357, 336, 374, 103), 359, (55, 221), 75, 340, (81, 206), 102
+        ),
     ),
-    "aarch64": (_Abi(0xC00000B7, (217, 218, 219, 280, 241, 282, 116), 198, (25,), 164, 261),),
+    "aarch64": (
+        _Abi(0xC00000B7, (217, 218, 219, 280, 241, 282, 116), 198, (25,), 164, 261, (159,)),
+    ),
 }
 _IO_URING_SETUP = 425
 _FIRST_X32_CALL = 0x40000000
@@ -67,6 +72,8 @@ def _rules(abi: _Abi, key: int) -> _Program:
         rules += _when({_NUMBER: abi.socketcall, _low(0): _SYS_SOCKET}, _fail(errno.ENOSYS))
     for number in abi.fcntl:  # a lease on a program would hold up whoever starts it
         rules += _when({_NUMBER: number, _low(1): _F_SETLEASE}, _fail(errno.EINVAL))
+    for number in abi.setgroups:  # passed over, not refused: as root, xterm gives up if it fails
+        rules += _when({_NUMBER: number}, _fail(0))
     rules += _when({_NUMBER: abi.setrlimit, _low(0): linux.RLIMIT_LOCKS}, refuse)
     limits = _when(_argument(2, 0), allow) + _when(_argument(4, key), allow)
     limits += _when({_low(0): 1}, refuse) + _when({_low(1): linux.RLIMIT_LOCKS}, refuse)
