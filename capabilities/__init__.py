@@ -7,6 +7,8 @@ from capd.core.lazy import lazy_names
 from capd.core.sandbox import Sandbox, SandboxNeeds
 
 if TYPE_CHECKING:
+    from capd.capabilities.app import App
+    from capd.capabilities.browser import Browser
     from capd.capabilities.desktop import Desktop
     from capd.capabilities.robot import Robot
     from capd.capabilities.shell import Shell
@@ -14,6 +16,8 @@ else:
     __getattr__ = lazy_names(
         __name__,
         {
+            "App": "capd.capabilities.app",
+            "Browser": "capd.capabilities.browser",
             "Desktop": "capd.capabilities.desktop",
             "Robot": "capd.capabilities.robot",
             "Shell": "capd.capabilities.shell",
@@ -21,6 +25,8 @@ else:
     )
 
 __all__ = [
+    "App",
+    "Browser",
     "Caller",
     "Capability",
     "Desktop",

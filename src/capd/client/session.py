@@ -18,6 +18,8 @@ from capd.core.role import Role
 from capd.protos import daemon_pb2 as pb
 
 if TYPE_CHECKING:
+    from capd.capabilities.app.client import AppClient
+    from capd.capabilities.browser.client import BrowserClient
     from capd.capabilities.desktop.client import DesktopClient
     from capd.capabilities.robot.client import RobotClient
     from capd.capabilities.shell.client import ShellClient
@@ -78,12 +80,20 @@ class Session:
         return self.shell.files
 
     @property
+    def browser(self) -> "BrowserClient":
+        return cast("BrowserClient", self["browser"])
+
+    @property
     def desktop(self) -> "DesktopClient":
         return cast("DesktopClient", self["desktop"])
 
     @property
     def robot(self) -> "RobotClient":
         return cast("RobotClient", self["robot"])
+
+    @property
+    def app(self) -> "AppClient":
+        return cast("AppClient", self["app"])
 
     def __getitem__(self, name: str) -> Any:
         """The capability with that name or, failing that, the only one of that kind."""

@@ -1,0 +1,86 @@
+"""Keeps a session supplied with a browser: where it runs, and a fresh one after a death."""
+
+import asyncio
+import contextlib
+from typing import Any, cast
+
+from capd.capabilities.browser.process import remove
+from capd.capabilities.browser.profile import Profile, load_profile
+from capd.capabilities.browser.running import RunningBrowser
+from capd.capabilities.browser.screen import PageScreen
+from capd.capabilities.browser.tab import Surroundings
+from capd.core import errors
+from capd.core.capability import World
+from capd.core.sandbox import Sandbox
+
+
+class Keeper:
+    def __init__(self, world: World, around: Surroundings, profile: Profile) -> None:
+        self._world = world
+        self._around = around
+        self._sidecar: Sandbox | None = None
+        self.profiles = [profile]
+        """What each browser starts with."""
+        self.current: PageScreen | None = None
+
+    async def screen(self) -> PageScreen:
+        """One caller at a time."""
+        await self.report_death()
+        if self.current is None:
+            browser = await self._start()
+            try:
+                async with asyncio.timeout(60):
+                    for profile in self.profiles:
+                        await load_profile(browser.tabs, profile)
+            except BaseException as error:
+                browser.condemn("was given up")
+                if isinstance(error, errors.Error | TimeoutError):
+                    raise errors.Crashed(f"Chromium did not take its profile. {error}") from None
+                raise
+            self.current = PageScreen(browser)
+        return self.current
+
+    async def report_death(self) -> None:
+        if self.current and (browser := self.current.browser).dead:
+            cause = await browser.cause_of_death()
+            await remove(browser.chromium.sandbox, browser.chromium.folder)
+            self.current = None
+            raise errors.Restarting(
+                f"The browser has died: Chromium {cause}. Its tabs and what it had stored are "
+                "lost. The next call starts a fresh one, on a blank page."
+            ) from None
+
+    async def close(self) -> None:
+        if self.current:
+            self.current.browser.condemn("was closed")
+            await self.current.browser.cause_of_death()
+
+    async def _start(self) -> RunningBrowser:
+        settings, session = self._around.settings, await self._world.sandbox()
+        display = await self._display()
+        if settings.evaluate and self._sidecar is None:
+            with contextlib.suppress(errors.Crashed, errors.FileError, errors.LimitExceeded):
+                return await RunningBrowser.start(session, session, self._around, display)
+        # Also where the session's own system no longer runs Chromium: that may be the agent's
+        # doing, and must not pass for a fault of ours.
+        self._sidecar = self._sidecar or await session.sidecar(workspace="shared")
+        try:
+            return await RunningBrowser.start(self._sidecar, session, self._around, display)
+        except errors.Crashed as error:
+            raise errors.Crashed(
+                f"{str(error).strip()} ({settings.program} must lie in a system folder, such as "
+                "/usr or /opt, for sessions to see it.)"
+            ) from None
+
+    async def _display(self) -> str | None:
+        if (name := self._around.settings.desktop) is None:
+            return None
+        try:
+            desktop = cast(Any, await self._world.service(name))
+            return cast(str, await desktop.ensure_display())
+        except (errors.NotFound, AttributeError) as error:
+            if isinstance(error, errors.SessionClosed):
+                raise
+            raise errors.BadEnvironment(
+                f"Browser(desktop=) needs a Desktop called {name!r} in the same environment."
+            ) from None

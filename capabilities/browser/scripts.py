@@ -1,0 +1,58 @@
+"""Callers' scripts, run in the page's own world."""
+
+import json
+import re
+
+from capd.capabilities.browser.logs import brief, describe_exception
+from capd.capabilities.browser.pipe import Json
+from capd.capabilities.browser.tab import Tab
+from capd.core.errors import PageError
+from capd.core.limits import MIB
+
+_MOST_CHARACTERS = 8 * MIB
+_GROUP = "capd-evaluate"
+_FINISH = f"""async function (argument) {{
+  const value = await (typeof this == "function" ? this(JSON.parse(argument)) : this);
+  return JSON.stringify(value)?.slice(0, {_MOST_CHARACTERS} + 1) ?? "null";
+}}"""
+
+
+async def evaluate(tab: Tab, script: str, argument_json: str) -> str:
+    """The script's value, as JSON."""
+    if re.match(r"\s*(async\s+)?function\s*\(", script):  # which is no statement
+        script = f"({script.rstrip().removesuffix(';')}\n)"
+    shared = {"awaitPromise": True, "userGesture": True, "objectGroup": _GROUP}
+    try:
+        value = _result(
+            await tab.devtools.call("Runtime.evaluate", expression=script, replMode=True, **shared)
+        )
+        if value["type"] in ("object", "function") and "objectId" in value:
+            finished = await tab.devtools.call(
+                "Runtime.callFunctionOn",
+                functionDeclaration=_FINISH,
+                objectId=value["objectId"],
+                arguments=[{"value": argument_json or "null"}],
+                **shared,
+            )
+            text = str(_result(finished).get("value"))
+        elif value["type"] == "bigint" or value.get("unserializableValue") == "-0":
+            text = value["unserializableValue"].removesuffix("n")
+        else:
+            text = json.dumps(value.get("value"))
+    finally:
+        tab.devtools.tell("Runtime.releaseObjectGroup", objectGroup=_GROUP)
+    if len(text) > _MOST_CHARACTERS:
+        raise PageError(f"The script's value is over {_MOST_CHARACTERS // MIB} MiB. Return less.")
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):  # a page can replace JSON.stringify
+        raise PageError("The script's value cannot be read as JSON.") from None
+    return text
+
+
+def _result(outcome: Json) -> Json:
+    if "exceptionDetails" in outcome:
+        thrown = describe_exception(outcome["exceptionDetails"])
+        raise PageError(f"The script threw {brief(thrown)}")
+    result: Json = outcome["result"]
+    return result
