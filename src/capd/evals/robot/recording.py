@@ -30,7 +30,7 @@ def read(trace: Iterable[Mapping[str, Any]], robot: str, set_up_steps: int) -> R
             actions.append(interrupted.pop(0) if interrupted else actions[-1])
         interrupted.clear()
 
-    graded = False
+    graded, late = False, 0
     for line in trace:
         if line["type"] == "gap":
             raise errors.WrongState(f"its trace is incomplete ({line['error']})")
@@ -39,7 +39,10 @@ def read(trace: Iterable[Mapping[str, Any]], robot: str, set_up_steps: int) -> R
         method = line["method"].rpartition(".")[2]
         if line["role"] != Role.AGENT and not line["in_tool"]:
             if method == "State" and line["responses"] and (actions or interrupted):
-                catch_up(line["responses"][0].get("steps", 0))
+                state = line["responses"][0]
+                # Late steps may have come before a cancelled call or after it. It is left out.
+                if not (interrupted and state.get("late", 0) > late):
+                    catch_up(state.get("steps", 0))
             graded = bool(actions) and method in ("Step", "Play", "Reset")  # by the grader
         elif method in ("Step", "Play") and (line["error"] or {}).get("kind") not in _REFUSALS:
             if line["cut"]:
@@ -50,6 +53,7 @@ def read(trace: Iterable[Mapping[str, Any]], robot: str, set_up_steps: int) -> R
                 continue
             step = pb.RobotStep(**_as_fields(line["responses"][0]))
             catch_up(step.first_step)
+            late += step.late
             for index, entry in enumerate(step.history[:-1], len(actions) + 1):
                 recording.states[index] = values.read_record(entry.observation.parts)
             actions += sent[: step.steps]

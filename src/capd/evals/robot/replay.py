@@ -149,7 +149,7 @@ async def replaying(
         manifest = await daemon.manifest()
         if manifest.name != run.environment:
             raise errors.InvalidArgument(
-                f"This run's environment is {run.environment!r}, and the target is {manifest.name!r}."
+                f"The run is of {run.environment!r}, but the target serves {manifest.name!r}."
             )
         async with daemon.session() as session:
             spec = await cast(RobotClient, session[name]).spec()
