@@ -27,7 +27,8 @@ class Kit(abc.ABC):
         if not isinstance(args, str):
             plain = dict(args) if isinstance(args, Mapping) else {} if args is None else args
             args = json_text.dumps(plain, "A tool's arguments", allow_nan=True)
-        return await self._call(str(name), args)
+        renamed = {dialects.portable_name(tool.name): tool.name for tool in self.tools}
+        return await self._call(renamed.get(str(name), str(name)), args)
 
     @abc.abstractmethod
     async def _call(self, name: str, arguments_json: str) -> ToolResult: ...
