@@ -10,6 +10,7 @@ from google.protobuf.message import Message
 from capd.client.session import Session
 from capd.core import errors, json_text
 from capd.core.capability import Response
+from capd.core.encoded import Encoded
 from capd.core.metadata import Envelope
 from capd.core.role import Role
 from capd.daemon.call import Call
@@ -74,7 +75,10 @@ class _DirectTransport:
         response: type[Response],
         timeout: float | None,
     ) -> Response:
-        return cast(Response, await self.router.serve(self._call(path, envelope), request))
+        served = await self.router.serve(self._call(path, envelope), request)
+        if isinstance(served, Encoded):
+            return response.FromString(served.SerializeToString())
+        return cast(Response, served)
 
     def stream(
         self,

@@ -11,6 +11,7 @@ from google.protobuf.message import Message
 
 from capd.core import blame, errors
 from capd.core.capability import Capability, Service
+from capd.core.encoded import Encoded
 from capd.core.metadata import Envelope
 from capd.daemon.call import Call
 from capd.daemon.routes import Route, routes_of
@@ -69,11 +70,12 @@ class Router:
             raise errors.unknown(f"{route.service} capability", name[:80], fitting)
         return name
 
-    async def serve(self, call: Call, request: Message) -> Message:
+    async def serve(self, call: Call, request: Message) -> Message | Encoded:
         with _Recording(call) as entry:
             entry.add(entry.requests, request)
             servicer = await self._admit(call)
-            response: Message = await getattr(servicer, call.route.handler)(request, call)
+            handler = getattr(servicer, call.route.handler)
+            response: Message | Encoded = await handler(request, call)
             entry.add(entry.responses, _for_trace(servicer, response))
             return response
 
@@ -85,7 +87,8 @@ class Router:
             async def recorded(requests: AsyncIterable[Message]) -> AsyncIterator[Message]:
                 async for message in requests:
                     call.session.renew()
-                    entry.add(entry.requests, message)
+                    if not call.translated:
+                        entry.add(entry.requests, message)
                     yield message
 
             if isinstance(request, Message):
@@ -97,7 +100,8 @@ class Router:
             responses = result if call.route.streams_out else _only(result)
             async with contextlib.aclosing(responses):
                 async for response in responses:
-                    entry.add(entry.responses, _for_trace(servicer, response))
+                    if not call.translated:
+                        entry.add(entry.responses, _for_trace(servicer, response))
                     yield response
 
     async def _admit(self, call: Call) -> object:
@@ -106,7 +110,7 @@ class Router:
             call.owner.admit(call)
         if route.step:
             call.take_steps(1)
-        return route.servicer or await call.session.world.service(call.capability)
+        return route.servicer or await call.session.service(call)
 
 
 class _Recording:
@@ -140,7 +144,9 @@ class _Recording:
             raise failure from None
 
 
-def _for_trace(servicer: object, response: Message) -> Message:
+def _for_trace(servicer: object, response: Message | Encoded) -> Message | Encoded:
+    if isinstance(response, Encoded):
+        return Encoded(response.traced or response.data)
     if isinstance(response, SessionInfo):  # without its token
         return SessionInfo(id=response.id, prompt_json=response.prompt_json)
     return servicer.for_trace(response) if isinstance(servicer, Service) else response

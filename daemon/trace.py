@@ -9,6 +9,7 @@ from pathlib import Path
 from google.protobuf.message import Message
 
 from capd.core import errors, json_text
+from capd.core.encoded import Encoded
 from capd.core.limits import MIB
 from capd.daemon.call import Call
 from capd.protos import daemon_pb2
@@ -32,7 +33,7 @@ class Entry:
         self.bytes = 0
         self.cut = False
 
-    def add(self, side: list[bytes], message: Message) -> None:
+    def add(self, side: list[bytes], message: Message | Encoded) -> None:
         if not self.traced or (self.cut and side):  # a cut upload still gets its response
             return
         data = message.SerializeToString()

@@ -11,6 +11,7 @@ import grpc.aio
 from google.protobuf.message import DecodeError, Message
 
 from capd.core import errors, json_text
+from capd.core.encoded import Encoded, field_header
 from capd.core.metadata import EARLY_ERROR_KEY, ERROR_KEY, Envelope
 from capd.daemon.call import Call
 from capd.daemon.replies import Outcome, Replies
@@ -22,6 +23,7 @@ Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 
 _CALLS = "/capd.v1.Daemon/Calls"
 _CLOSE = "capd.v1.Session.Close"
+_RESPONSE = daemon_pb2.Reply.RESPONSE_FIELD_NUMBER
 
 
 class Wire(grpc.GenericRpcHandler):
@@ -44,16 +46,18 @@ class Wire(grpc.GenericRpcHandler):
         return self._handlers.get(handler_call_details.method)
 
     async def _unary(self, path: str, request: bytes, context: Context) -> bytes:
-        return await self._answer(self._router.resolve(path, envelope_of(context)), request)
+        return bytes(await self._answer(self._router.resolve(path, envelope_of(context)), request))
 
     async def _calls(self, _: object, context: Context) -> None:
         self._router.sessions.identify(envelope_of(context).token)
         while (frame := await context.read()) is not grpc.aio.EOF:
             try:
-                reply = daemon_pb2.Reply(response=await self._answer(*self._unwrap(frame)))
+                response = await self._answer(*self._unwrap(frame))
+                reply = field_header(_RESPONSE, len(response)) + response  # a Reply, in one copy
             except errors.Error as error:
-                reply = daemon_pb2.Reply(error=to_wire(error))
-            await context.write(reply.SerializeToString())
+                reply = daemon_pb2.Reply(error=to_wire(error)).SerializeToString()
+            await context.write(reply)
+            reply = response = b""  # an idle stream holds no frames
 
     def _unwrap(self, frame: bytes) -> tuple[Call, bytes]:
         try:
@@ -68,7 +72,7 @@ class Wire(grpc.GenericRpcHandler):
             )
         return call, inner.request
 
-    async def _answer(self, call: Call, request: bytes) -> bytes:
+    async def _answer(self, call: Call, request: bytes) -> bytes | memoryview:
         if call.route.repeatable or not call.request_id:
             outcome = self._begin(call, request)
         else:
@@ -84,9 +88,11 @@ class Wire(grpc.GenericRpcHandler):
         return result
 
     def _begin(self, call: Call, request: bytes) -> Outcome:
-        async def serve() -> bytes | errors.Error:
+        async def serve() -> bytes | memoryview | errors.Error:
             try:
                 response = await self._router.serve(call, call.route.parse(request))
+                if isinstance(response, Encoded):
+                    return response.data
                 return response.SerializeToString()
             except errors.Error as error:
                 return errors.from_kind(errors.kind_of(error), str(error))

@@ -6,7 +6,7 @@ import itertools
 import os
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import grpc
 import grpc.aio
@@ -14,6 +14,7 @@ from google.protobuf.message import Message
 
 from capd.core import errors
 from capd.core.capability import Response
+from capd.core.encoded import fields
 from capd.core.limits import MAX_MESSAGE_BYTES, MIB
 from capd.core.metadata import EARLY_ERROR_KEY, ERROR_KEY, Envelope
 from capd.protos import common_pb2, daemon_pb2
@@ -33,6 +34,7 @@ CHANNEL_OPTIONS = (
 )
 _RECONNECT_SECONDS = 3.0
 _MAX_IDLE_LANES = 64
+_LARGE_BYTES = 1 << 16
 _CANCEL = "/capd.v1.Session/Cancel"
 
 # An open Daemon.Calls stream. It carries one call at a time, so none waits behind another.
@@ -77,7 +79,7 @@ class Connection:
             )
         try:
             async with asyncio.timeout(timeout):
-                reply = daemon_pb2.Reply.FromString(await self._exchange(frame, envelope))
+                answer = await self._exchange(frame, envelope)
         except (TimeoutError, asyncio.CancelledError) as error:
             if envelope.session and path != _CANCEL and not self._closed:
                 task = asyncio.create_task(self._cancel(envelope, request_id))
@@ -88,6 +90,11 @@ class Connection:
                     f"The daemon at {self.target} did not answer {path} in {timeout:g} s."
                 ) from None
             raise
+        if len(answer) > _LARGE_BYTES:
+            for number, _, value in fields(memoryview(answer)):
+                if number == daemon_pb2.Reply.RESPONSE_FIELD_NUMBER:
+                    return response.FromString(cast(bytes, value))  # where it lies, uncopied
+        reply = daemon_pb2.Reply.FromString(answer)
         if reply.HasField("error"):
             raise errors.from_kind(reply.error.kind, reply.error.message)
         return response.FromString(reply.response)

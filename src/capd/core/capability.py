@@ -125,6 +125,10 @@ class World(Protocol):
     @property
     def seed(self) -> int: ...
 
+    @property
+    def agent_has_acted(self) -> bool:
+        """Whether an agent may have had a hand in what the sandbox holds."""
+
     async def sandbox(self) -> Sandbox:
         """The session's sandbox, which starts on first use."""
 
@@ -137,9 +141,17 @@ class Service:
 
     Each RPC is a method with the RPC's name in snake case, which takes `(request, caller)`:
     a coroutine, or an async generator if it streams responses. `request` is an async iterator
-    if it streams requests. Calls may overlap, and none may block the loop. A call is cancelled
+    if it streams requests. A coroutine may return an `Encoded` instead of a message.
+
+    Calls may overlap, and none may block the loop. A call is cancelled
     when its session closes, when its client gives it up and, for an agent, when grading begins.
     """
+
+    async def ready(self) -> None:
+        """For a capability that `comes_first`: returns when others may go ahead.
+
+        It is asked again after setup and before grading. What it raises fails that call.
+        """
 
     async def stop_agent(self) -> None:
         """Grading begins: the agent's calls are cancelled. End whatever it still has in motion."""
@@ -173,6 +185,9 @@ class Capability(abc.ABC):
     """The harnesses that a model gets for it by default."""
     endpoints: Mapping[str, str] = {}
     """What `forward` can reach, as URL patterns: `{"vnc": "vnc://{host}:{port}"}`."""
+    comes_first: ClassVar[bool] = False
+    """If the task grants it, it starts and is `ready` before any other call reaches the sandbox.
+    Several start in the environment's order. In a clean room it waits for a call of its own."""
 
     def __init__(self, *, name: str | None = None) -> None:
         self.name = self.kind if name is None else name

@@ -4,6 +4,7 @@ import socket
 import struct
 
 HEADER = struct.Struct("!I")
+_MAX_PIECES = 1024  # that one system call takes
 
 
 def receive(connection: socket.socket) -> bytes | None:
@@ -12,11 +13,13 @@ def receive(connection: socket.socket) -> bytes | None:
     return None if header is None else _receive_exactly(connection, HEADER.unpack(header)[0])
 
 
-def send(connection: socket.socket, frame: bytes) -> None:
-    header = HEADER.pack(len(frame))
-    sent = connection.sendmsg([header, frame])
-    if sent < len(header) + len(frame):
-        connection.sendall(memoryview(header + frame)[sent:])
+def send(connection: socket.socket, *pieces: bytes) -> None:
+    """Sends the frame that `pieces` make, without joining them if the socket takes it whole."""
+    size = sum(map(len, pieces))
+    pieces = (HEADER.pack(size), *pieces)
+    sent = connection.sendmsg(pieces[:_MAX_PIECES])
+    if sent < HEADER.size + size:
+        connection.sendall(memoryview(b"".join(pieces))[sent:])
 
 
 def _receive_exactly(connection: socket.socket, size: int) -> bytes | None:
