@@ -25,6 +25,8 @@ class Call:
     in_tool: bool = False
     for_agent: bool = False
     """A controller's call that ends when the agent's do."""
+    translated: bool = False
+    """A tunnel whose bytes become other calls, which the trace holds in their place."""
     interruption: errors.Error | None = None
     """Why it was cancelled."""
 

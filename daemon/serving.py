@@ -21,6 +21,7 @@ from capd.core.limits import Limits
 from capd.core.sandbox import SandboxNeeds
 from capd.core.tokens import TOKEN_VARIABLE, checked_token
 from capd.daemon.daemon_service import DaemonService
+from capd.daemon.gateways import Gateways
 from capd.daemon.harness_service import HarnessService
 from capd.daemon.host import CapabilityHost, Facilities
 from capd.daemon.listener import listen
@@ -102,7 +103,8 @@ async def _run(
         tasks = TaskPool(workers, private_target, settings.token)
         router = Router(sessions, loaded.capabilities)
         router.mount(DaemonService(facilities, sessions), in_session=False)
-        router.mount(SessionService(loaded, sessions, tasks))
+        gateways = Gateways(workers, scratch, private_target, settings.token)
+        router.mount(SessionService(loaded, sessions, tasks, gateways))
         router.mount(HarnessService(router))
         url = await stack.enter_async_context(listen(router, address, private_target))
         stack.push_async_callback(sessions.shut_down)

@@ -9,6 +9,7 @@ from capd.core.limits import require_positive
 from capd.core.role import Role
 from capd.daemon import tunnel
 from capd.daemon.call import Call
+from capd.daemon.gateways import Gateways
 from capd.daemon.play import Play, checked_task
 from capd.daemon.sessions import Sessions
 from capd.daemon.workers.task_pool import TaskPool
@@ -27,7 +28,10 @@ _NOT_NOW = {
 class SessionService:
     descriptor = pb.DESCRIPTOR.services_by_name["Session"]
 
-    def __init__(self, loaded: LoadedEnvironment, sessions: Sessions, tasks: TaskPool) -> None:
+    def __init__(
+        self, loaded: LoadedEnvironment, sessions: Sessions, tasks: TaskPool, gateways: Gateways
+    ) -> None:
+        self._gateways = gateways
         self._loaded = loaded
         self._sessions = sessions
         self._tasks = tasks
@@ -57,6 +61,7 @@ class SessionService:
             play.prompt_json, play.stored = await self._tasks.run(
                 session, "setup", Role.CONTROLLER, definition.setup_timeout
             )
+            await session.check_world()
         except BaseException:
             play.state = _State.STATE_FAILED
             raise
@@ -94,6 +99,7 @@ class SessionService:
             await call.session.stop_agent(
                 errors.PermissionDenied("Grading has ended the agent's rights in this session.")
             )
+            await call.session.check_world()
             grade: Grade = await self._tasks.run(
                 call.session, "grade", Role.CONTROLLER, play.definition.grade_timeout, answer
             )
@@ -120,7 +126,19 @@ class SessionService:
     def tunnel(
         self, frames: AsyncIterator[pb.TunnelFrame], call: Call
     ) -> AsyncIterator[pb.TunnelFrame]:
-        return tunnel.carry(frames, call)
+        return tunnel.carry(frames, call, self._gateways)
+
+    async def describe_endpoint(
+        self, request: pb.DescribeEndpointRequest, call: Call
+    ) -> pb.EndpointInfo:
+        names = self._gateways.names
+        if request.target.rpartition(":")[2] not in names:
+            reachable = call.session.info(call.role).capabilities
+            others = (endpoint for info in reachable for endpoint in info.endpoints)
+            raise errors.unknown(
+                "endpoint", request.target[:80], [*others, *names, "a port number"]
+            )
+        return await self._gateways.describe(request.target, call)
 
     async def cancel(self, request: pb.CancelRequest, call: Call) -> pb.CancelResponse:
         if wanted := request.request_id:

@@ -258,16 +258,18 @@ class GradeRequest(_message.Message):
 class GradeResponse(_message.Message):
     __slots__ = ("reward", "parts", "reason")
     class Part(_message.Message):
-        __slots__ = ("name", "score", "weight", "reason")
+        __slots__ = ("name", "score", "weight", "reason", "precondition")
         NAME_FIELD_NUMBER: _ClassVar[int]
         SCORE_FIELD_NUMBER: _ClassVar[int]
         WEIGHT_FIELD_NUMBER: _ClassVar[int]
         REASON_FIELD_NUMBER: _ClassVar[int]
+        PRECONDITION_FIELD_NUMBER: _ClassVar[int]
         name: str
         score: float
         weight: float
         reason: str
-        def __init__(self, name: _Optional[str] = ..., score: _Optional[float] = ..., weight: _Optional[float] = ..., reason: _Optional[str] = ...) -> None: ...
+        precondition: bool
+        def __init__(self, name: _Optional[str] = ..., score: _Optional[float] = ..., weight: _Optional[float] = ..., reason: _Optional[str] = ..., precondition: bool = ...) -> None: ...
     REWARD_FIELD_NUMBER: _ClassVar[int]
     PARTS_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
@@ -325,6 +327,22 @@ class TunnelFrame(_message.Message):
     data: bytes
     end: bool
     def __init__(self, target: _Optional[str] = ..., data: _Optional[bytes] = ..., end: bool = ...) -> None: ...
+
+class DescribeEndpointRequest(_message.Message):
+    __slots__ = ("target",)
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    target: str
+    def __init__(self, target: _Optional[str] = ...) -> None: ...
+
+class EndpointInfo(_message.Message):
+    __slots__ = ("url", "ssh_key", "ssh_host_key")
+    URL_FIELD_NUMBER: _ClassVar[int]
+    SSH_KEY_FIELD_NUMBER: _ClassVar[int]
+    SSH_HOST_KEY_FIELD_NUMBER: _ClassVar[int]
+    url: str
+    ssh_key: str
+    ssh_host_key: str
+    def __init__(self, url: _Optional[str] = ..., ssh_key: _Optional[str] = ..., ssh_host_key: _Optional[str] = ...) -> None: ...
 
 class CancelRequest(_message.Message):
     __slots__ = ("request_id",)

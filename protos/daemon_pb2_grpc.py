@@ -411,6 +411,11 @@ class SessionStub(object):
                 request_serializer=capd_dot_protos_dot_daemon__pb2.TunnelFrame.SerializeToString,
                 response_deserializer=capd_dot_protos_dot_daemon__pb2.TunnelFrame.FromString,
                 _registered_method=True)
+        self.DescribeEndpoint = channel.unary_unary(
+                '/capd.v1.Session/DescribeEndpoint',
+                request_serializer=capd_dot_protos_dot_daemon__pb2.DescribeEndpointRequest.SerializeToString,
+                response_deserializer=capd_dot_protos_dot_daemon__pb2.EndpointInfo.FromString,
+                _registered_method=True)
         self.Cancel = channel.unary_unary(
                 '/capd.v1.Session/Cancel',
                 request_serializer=capd_dot_protos_dot_daemon__pb2.CancelRequest.SerializeToString,
@@ -481,6 +486,14 @@ class SessionServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DescribeEndpoint(self, request, context):
+        """How a stock client reaches a gateway, "ssh" or "mcp", through a Tunnel. A gateway turns its
+        protocol into calls with the rights of the tunnel's caller, and the trace holds those calls.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Cancel(self, request, context):
         """Gives up a call. One that has a request id otherwise outlives its connection.
         """
@@ -532,6 +545,11 @@ def add_SessionServicer_to_server(servicer, server):
                     servicer.Tunnel,
                     request_deserializer=capd_dot_protos_dot_daemon__pb2.TunnelFrame.FromString,
                     response_serializer=capd_dot_protos_dot_daemon__pb2.TunnelFrame.SerializeToString,
+            ),
+            'DescribeEndpoint': grpc.unary_unary_rpc_method_handler(
+                    servicer.DescribeEndpoint,
+                    request_deserializer=capd_dot_protos_dot_daemon__pb2.DescribeEndpointRequest.FromString,
+                    response_serializer=capd_dot_protos_dot_daemon__pb2.EndpointInfo.SerializeToString,
             ),
             'Cancel': grpc.unary_unary_rpc_method_handler(
                     servicer.Cancel,
@@ -734,6 +752,33 @@ class Session(object):
             '/capd.v1.Session/Tunnel',
             capd_dot_protos_dot_daemon__pb2.TunnelFrame.SerializeToString,
             capd_dot_protos_dot_daemon__pb2.TunnelFrame.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DescribeEndpoint(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/capd.v1.Session/DescribeEndpoint',
+            capd_dot_protos_dot_daemon__pb2.DescribeEndpointRequest.SerializeToString,
+            capd_dot_protos_dot_daemon__pb2.EndpointInfo.FromString,
             options,
             channel_credentials,
             insecure,

@@ -55,6 +55,30 @@ class RunResult(_message.Message):
     restarted: bool
     def __init__(self, exit_code: _Optional[int] = ..., stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., timed_out: bool = ..., truncated: bool = ..., restarted: bool = ...) -> None: ...
 
+class ExecInput(_message.Message):
+    __slots__ = ("start", "stdin", "end", "size", "signal")
+    START_FIELD_NUMBER: _ClassVar[int]
+    STDIN_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    SIGNAL_FIELD_NUMBER: _ClassVar[int]
+    start: SpawnRequest
+    stdin: bytes
+    end: bool
+    size: PtySize
+    signal: str
+    def __init__(self, start: _Optional[_Union[SpawnRequest, _Mapping]] = ..., stdin: _Optional[bytes] = ..., end: bool = ..., size: _Optional[_Union[PtySize, _Mapping]] = ..., signal: _Optional[str] = ...) -> None: ...
+
+class ExecOutput(_message.Message):
+    __slots__ = ("stdout", "stderr", "exit_code")
+    STDOUT_FIELD_NUMBER: _ClassVar[int]
+    STDERR_FIELD_NUMBER: _ClassVar[int]
+    EXIT_CODE_FIELD_NUMBER: _ClassVar[int]
+    stdout: bytes
+    stderr: bytes
+    exit_code: int
+    def __init__(self, stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., exit_code: _Optional[int] = ...) -> None: ...
+
 class OpenTerminalRequest(_message.Message):
     __slots__ = ("cwd", "env")
     class EnvEntry(_message.Message):

@@ -39,6 +39,11 @@ class ShellStub(object):
                 request_serializer=capd_dot_protos_dot_shell__pb2.RunRequest.SerializeToString,
                 response_deserializer=capd_dot_protos_dot_shell__pb2.RunResult.FromString,
                 _registered_method=True)
+        self.Exec = channel.stream_stream(
+                '/capd.v1.Shell/Exec',
+                request_serializer=capd_dot_protos_dot_shell__pb2.ExecInput.SerializeToString,
+                response_deserializer=capd_dot_protos_dot_shell__pb2.ExecOutput.FromString,
+                _registered_method=True)
         self.OpenTerminal = channel.unary_unary(
                 '/capd.v1.Shell/OpenTerminal',
                 request_serializer=capd_dot_protos_dot_shell__pb2.OpenTerminalRequest.SerializeToString,
@@ -143,6 +148,15 @@ class ShellServicer(object):
         """Runs a command to its end. A command that fails or times out is a result, not an error.
         A timeout, or cancelling the call, kills everything that the command started. Otherwise its
         background children live on, and what they print after it has exited is dropped.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Exec(self, request_iterator, context):
+        """Runs a command with its input and output streamed, as SSH does. No byte is dropped: a side
+        that does not read makes the other wait. The last message is the exit code. If the call ends
+        first, the process's group gets SIGHUP. With a pty, each input that ends a line is a step too.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -293,6 +307,11 @@ def add_ShellServicer_to_server(servicer, server):
                     request_deserializer=capd_dot_protos_dot_shell__pb2.RunRequest.FromString,
                     response_serializer=capd_dot_protos_dot_shell__pb2.RunResult.SerializeToString,
             ),
+            'Exec': grpc.stream_stream_rpc_method_handler(
+                    servicer.Exec,
+                    request_deserializer=capd_dot_protos_dot_shell__pb2.ExecInput.FromString,
+                    response_serializer=capd_dot_protos_dot_shell__pb2.ExecOutput.SerializeToString,
+            ),
             'OpenTerminal': grpc.unary_unary_rpc_method_handler(
                     servicer.OpenTerminal,
                     request_deserializer=capd_dot_protos_dot_shell__pb2.OpenTerminalRequest.FromString,
@@ -416,6 +435,33 @@ class Shell(object):
             '/capd.v1.Shell/Run',
             capd_dot_protos_dot_shell__pb2.RunRequest.SerializeToString,
             capd_dot_protos_dot_shell__pb2.RunResult.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Exec(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/capd.v1.Shell/Exec',
+            capd_dot_protos_dot_shell__pb2.ExecInput.SerializeToString,
+            capd_dot_protos_dot_shell__pb2.ExecOutput.FromString,
             options,
             channel_credentials,
             insecure,

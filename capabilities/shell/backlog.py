@@ -10,7 +10,6 @@ from capd.protos import shell_pb2 as pb
 
 _CHUNK_BYTES = 256 << 10
 _SWAP_STREAMS = bytes.maketrans(b"\0\1", b"\1\0")
-_PATIENCE = 2.0  # how long the process waits for a reader that takes nothing
 _FIRST_READER = object()  # holds the start of the output for a reader that is on its way
 
 
@@ -20,7 +19,9 @@ class Backlog:
     While somebody reads, a full backlog makes the process wait. Otherwise its oldest bytes go.
     """
 
-    def __init__(self, fds: Sequence[int], limit: int, drains: Drains) -> None:
+    def __init__(self, fds: Sequence[int], limit: int, drains: Drains, patience: float) -> None:
+        """`patience` is how long the process waits for a reader that takes nothing."""
+        self._patience = patience
         self._limit = limit
         self._drains = drains
         self._data = bytearray()
@@ -79,6 +80,7 @@ class Backlog:
         taps, self._taps = self._taps, []
         for tap in taps:
             self._drains.adopt(tap)
+        self._stop_waiting()
         self._finished = True
         self._changed.set()
 
@@ -107,12 +109,13 @@ class Backlog:
             del self._data[: start - self._start], self._streams[: start - self._start]
             self._start = start
             self._stop_waiting()
-        if self._start >= due:
+        if self._start >= due or not self._taps:
             return
         for tap in self._taps:
             tap.pause()
         if not self._waiting:
-            self._waiting = asyncio.get_running_loop().call_later(_PATIENCE, self._leave_behind)
+            loop = asyncio.get_running_loop()
+            self._waiting = loop.call_later(self._patience, self._leave_behind)
 
     def _stop_waiting(self) -> None:
         if self._waiting:

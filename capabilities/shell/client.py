@@ -15,7 +15,7 @@ from capd.protos import shell_pb2 as pb
 _MOST_INPUT = MAX_MESSAGE_BYTES - MIB
 
 
-class _Runner:
+class Runner:
     def __init__(self, link: Link, terminal: str) -> None:
         self._link = link
         self._terminal = terminal
@@ -50,7 +50,7 @@ class _Runner:
         return Result._from_wire(result)
 
 
-class Terminal(_Runner):
+class Terminal(Runner):
     """A bash that keeps its folder, variables and functions. Commands take turns in it."""
 
     @property
@@ -62,7 +62,7 @@ class Terminal(_Runner):
         await release(self._link, "CloseTerminal", self.id)
 
 
-class ShellClient(_Runner):
+class ShellClient(Runner):
     """A session's shell. Commands start in /workspace."""
 
     def __init__(self, link: Link) -> None:

@@ -95,6 +95,11 @@ def checked(command: pb.Command) -> pb.Command:
     return command
 
 
+def timeout_of(request: pb.RunRequest | pb.WaitRequest | pb.WriteInputRequest) -> float:
+    given = request.HasField("timeout")
+    return wire.checked_timeout(request.timeout) if given else wire.DEFAULT_TIMEOUT
+
+
 async def _in_memory(stack: contextlib.ExitStack, data: bytes) -> int:
     """A file that holds `data`. Unlike a pipe it needs no feeding, whether or not it is read."""
     fd = os.memfd_create("input")

@@ -5,6 +5,8 @@ import os
 import posixpath
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 
+from google.protobuf.message import Message
+
 from capd.capabilities.shell import wire
 from capd.capabilities.shell.finishing import off_loop, to_the_end
 from capd.core import errors
@@ -14,6 +16,7 @@ from capd.core.sandbox import Entry, PendingFile, Sandbox
 from capd.protos import shell_pb2 as pb
 
 _INLINE_BYTES = 64 << 10  # copying this much costs less than calling a thread
+_TRACED_BYTES = 64 << 10
 _MOST_LISTED = 100_000
 _DEEPEST = 256  # folders, which keeps a download within what its receiver can walk
 
@@ -105,6 +108,13 @@ class FileService(Service):
             return pb.FolderListing(entries=[wire.to_entry(one, one.name) for one in entries])
 
         return listing() if len(entries) < 200 else await off_loop(listing)
+
+    def for_trace(self, response: Message) -> Message:
+        if isinstance(response, pb.TreePiece) and response.data:
+            return pb.TreePiece(entry=response.entry if response.HasField("entry") else None)
+        if isinstance(response, pb.FileContent) and response.ByteSize() > _TRACED_BYTES:
+            return pb.FileContent(large=True)
+        return response
 
     async def _read_if_small(self, path: str) -> pb.FileContent:
         async with self._opened(path) as (fd, size):

@@ -3,14 +3,12 @@
 import asyncio
 import contextlib
 import secrets
-import signal
 from collections.abc import AsyncIterator
 from typing import Generic, TypeVar
 
-from google.protobuf.message import Message
-
 from capd.capabilities.shell import wire
-from capd.capabilities.shell.commands import Launcher, checked
+from capd.capabilities.shell.attached import run_attached
+from capd.capabilities.shell.commands import Launcher, checked, timeout_of
 from capd.capabilities.shell.files_service import FileService
 from capd.capabilities.shell.finishing import to_the_end
 from capd.capabilities.shell.spawned import Spawned
@@ -23,7 +21,6 @@ from capd.protos import shell_pb2 as pb
 T = TypeVar("T")
 
 _MOST_HANDLES = 64  # for each role, so that an agent cannot use up the grader's
-_TRACED_BYTES = 64 << 10
 
 
 class _Handles(Generic[T]):
@@ -70,11 +67,16 @@ class ShellService(FileService):
         self._spawning = asyncio.Lock()
 
     async def run(self, request: pb.RunRequest, caller: Caller) -> pb.RunResult:
-        command, timeout = checked(request.command), _timeout(request)
+        command, timeout = checked(request.command), timeout_of(request)
         if request.terminal:
             terminal = self._terminals.get(request.terminal, caller.role)
             return await terminal.run(command, request.stdin, timeout)
         return await self._launcher.run(command, request.stdin, timeout, caller.role)
+
+    def exec(
+        self, inputs: AsyncIterator[pb.ExecInput], caller: Caller
+    ) -> AsyncIterator[pb.ExecOutput]:
+        return run_attached(self._launcher, inputs, caller)
 
     async def open_terminal(
         self, request: pb.OpenTerminalRequest, caller: Caller
@@ -120,15 +122,11 @@ class ShellService(FileService):
 
     async def write_input(self, request: pb.WriteInputRequest, caller: Caller) -> pb.ShellDone:
         spawned = self._processes.get(request.id, caller.role)
-        await spawned.write(request.data, request.close, _timeout(request))
+        await spawned.write(request.data, request.close, timeout_of(request))
         return pb.ShellDone()
 
     async def signal_process(self, request: pb.SignalRequest, caller: Caller) -> pb.ShellDone:
-        spawned = self._processes.get(request.id, caller.role)
-        number = signal.Signals.__members__.get("SIG" + request.signal.upper().removeprefix("SIG"))
-        if number is None:
-            raise errors.InvalidArgument(f"{request.signal!r:.80} is not a signal, as SIGTERM is.")
-        await spawned.process.signal(int(number))
+        await self._processes.get(request.id, caller.role).signal(request.signal)
         return pb.ShellDone()
 
     async def resize_pty(self, request: pb.ResizeRequest, caller: Caller) -> pb.ShellDone:
@@ -136,7 +134,7 @@ class ShellService(FileService):
         return pb.ShellDone()
 
     async def wait_process(self, request: pb.WaitRequest, caller: Caller) -> pb.RunResult:
-        return await self._processes.get(request.id, caller.role).wait(_timeout(request))
+        return await self._processes.get(request.id, caller.role).wait(timeout_of(request))
 
     async def kill_process(self, request: pb.ShellHandle, caller: Caller) -> pb.ShellDone:
         await self._processes.get(request.id, caller.role).kill()
@@ -150,24 +148,12 @@ class ShellService(FileService):
                 spawned.release()
         return pb.ShellDone()
 
-    def for_trace(self, response: Message) -> Message:
-        if isinstance(response, pb.TreePiece) and response.data:
-            return pb.TreePiece(entry=response.entry if response.HasField("entry") else None)
-        if isinstance(response, pb.FileContent) and response.ByteSize() > _TRACED_BYTES:
-            return pb.FileContent(large=True)
-        return response
-
     async def close(self) -> None:
         for terminal in self._terminals.visible(Role.CONTROLLER).values():
             terminal.release()
         for spawned in self._processes.visible(Role.CONTROLLER).values():
             spawned.release()
         self._launcher.drains.close()
-
-
-def _timeout(request: pb.RunRequest | pb.WaitRequest | pb.WriteInputRequest) -> float:
-    given = request.HasField("timeout")
-    return wire.checked_timeout(request.timeout) if given else wire.DEFAULT_TIMEOUT
 
 
 def _info(id: str, spawned: Spawned) -> pb.ProcessInfo:

@@ -6,6 +6,7 @@ import os
 import shlex
 import termios
 from collections.abc import AsyncGenerator
+from signal import Signals
 from typing import Self
 
 from capd.capabilities.shell.backlog import Backlog
@@ -34,7 +35,9 @@ class Spawned:
         self._watcher = asyncio.create_task(self._watch())
 
     @classmethod
-    async def start(cls, launcher: Launcher, request: pb.SpawnRequest, role: Role) -> Self:
+    async def start(
+        cls, launcher: Launcher, request: pb.SpawnRequest, role: Role, patience: float = 2.0
+    ) -> Self:
         has_pty = request.HasField("pty")
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
 
@@ -56,7 +59,7 @@ class Spawned:
                 fds = [given for _, given in pipes]
             process = await launcher.start(request.command, role, fds, tty=has_pty)
             ours.pop_all()
-        backlog = Backlog(outputs, launcher.limits.output_bytes, launcher.drains)
+        backlog = Backlog(outputs, launcher.limits.output_bytes, launcher.drains, patience)
         return cls(process, request, stdin, backlog)
 
     async def output(self, offset: int, follow: bool) -> AsyncGenerator[pb.OutputChunk, None]:
@@ -88,6 +91,12 @@ class Spawned:
                 f"{self.command!r} is not reading its input: in {timeout:g} s it took "
                 f"{max(0, len(data) - len(rest))} of {len(data)} bytes."
             ) from None
+
+    async def signal(self, name: str) -> None:
+        number = Signals.__members__.get("SIG" + name.upper().removeprefix("SIG"))
+        if number is None:
+            raise errors.InvalidArgument(f"{name!r:.80} is not a signal, as SIGTERM is.")
+        await self.process.signal(int(number))
 
     def resize(self, size: pb.PtySize) -> None:
         if not self._has_pty:

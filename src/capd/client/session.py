@@ -186,7 +186,7 @@ class Session:
 
         async def listen() -> Endpoint:
             await self.info()
-            endpoint = await Endpoint._open(self._link, str(what), self._url_pattern(str(what)))
+            endpoint = await Endpoint._open(self._link, str(what), await self._describe(str(what)))
             self._endpoints.append(endpoint)
             return endpoint
 
@@ -241,19 +241,20 @@ class Session:
             raise errors.unknown("capability", name, self.capabilities)
         return found[0]
 
-    def _url_pattern(self, target: str) -> str:
+    async def _describe(self, target: str) -> pb.EndpointInfo:
         if target.lstrip("-").isdecimal():
             if not 0 < int(target) < 1 << 16:
                 raise errors.InvalidArgument(f"A port is from 1 to 65535, not {target}.")
-            return "http://{host}:{port}"
+            return pb.EndpointInfo(url="http://{host}:{port}")
         patterns: dict[str, str] = {}
         for info in self._info.capabilities:
             for endpoint, pattern in info.endpoints.items():
                 patterns.setdefault(endpoint, pattern)
                 patterns[f"{info.name}:{endpoint}"] = pattern
-        if target not in patterns:
-            raise errors.unknown("endpoint", target, [*patterns, "a port number"])
-        return patterns[target]
+        if target in patterns:
+            return pb.EndpointInfo(url=patterns[target])
+        request = pb.DescribeEndpointRequest(target=json_text.encodable(target))
+        return await self._link.call("DescribeEndpoint", request, pb.EndpointInfo)
 
 
 def agent_view(info: pb.SessionInfo) -> pb.SessionInfo:

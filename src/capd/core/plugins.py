@@ -8,8 +8,13 @@ from capd.core import errors
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
-Group = Literal["capabilities", "harnesses", "agents"]
-_SINGULAR = {"capabilities": "capability", "harnesses": "harness", "agents": "agent"}
+Group = Literal["capabilities", "harnesses", "agents", "gateways"]
+_SINGULAR = {
+    "capabilities": "capability",
+    "harnesses": "harness",
+    "agents": "agent",
+    "gateways": "gateway",
+}
 
 
 @functools.cache
