@@ -57,6 +57,11 @@ class Facilities:
         }
 
     @cached_property
+    def first(self) -> tuple[str, ...]:
+        """The capabilities that must be ready before the others reach the sandbox."""
+        return tuple(name for name, one in self.loaded.capabilities.items() if one.comes_first)
+
+    @cached_property
     def sandboxed(self) -> tuple[str, ...]:
         """The capabilities that work in the sandbox."""
         return tuple(

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from capd.client.session import agent_view
 from capd.core import errors
+from capd.core.capability import Service
 from capd.core.role import Role
 from capd.core.tokens import new_token
 from capd.daemon.call import Call
@@ -54,6 +55,7 @@ class LiveSession:
         self.world = SessionWorld(
             self.id, seed, facilities.openers, self._open_sandbox if facilities.sandboxes else None
         )
+        self.world.agent_has_acted = parent is not None and parent.world.agent_has_acted
         self.last_used = time.monotonic()
         self.ended: errors.SessionClosed | None = None
         self._running: dict[Role, dict[asyncio.Task[Any], Call]] = {role: {} for role in Role}
@@ -104,6 +106,28 @@ class LiveSession:
         if call.role is Role.AGENT:
             self._admit_agent(call)
         self.renew()
+
+    async def service(self, call: Call) -> Service:
+        """The capability that serves a call."""
+        if call.capability in self.facilities.sandboxed:
+            await self.enter_sandbox(call)
+        return await self.world.service(call.capability)
+
+    async def enter_sandbox(self, call: Call) -> None:
+        """Returns when what comes first is ready for a call that reaches the sandbox."""
+        for name in self.facilities.first:
+            if name == call.capability:
+                return
+            if self.world.has_started(name) or (name in self.granted and not self.parent):
+                await (await self.world.service(name)).ready()
+        # A controller may act for its agent, so in the agent's turn every call counts.
+        if call.role is Role.AGENT or (self.play and self.play.state == SessionInfo.STATE_STARTED):
+            self.world.agent_has_acted = True
+
+    async def check_world(self) -> None:
+        """Raises if something that the task stands on has failed through a fault of ours."""
+        for name in filter(self.world.has_started, self.facilities.first):
+            await (await self.world.service(name)).ready()
 
     def run(self, call: Call, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
         """Serves a call in a task that the session can cancel."""

@@ -28,6 +28,7 @@ class SessionWorld:
     ) -> None:
         self.id = id
         self.seed = seed
+        self.agent_has_acted = False
         self._openers = openers
         self._open_sandbox = open_sandbox
         self._starting: dict[str, asyncio.Task[Any]] = {}
@@ -43,6 +44,9 @@ class SessionWorld:
         if name not in self._openers:
             raise errors.unknown("capability", name, self._openers)
         return await self._part(name, lambda: self._openers[name](self))
+
+    def has_started(self, name: str) -> bool:
+        return name in self._started
 
     async def stop_agent(self, *, kill: bool) -> None:
         for name, part in list(self._started.items()):

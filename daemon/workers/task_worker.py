@@ -22,7 +22,7 @@ from capd.environment.loading import LoadedEnvironment
 from capd.environment.task import Task
 from capd.protos import daemon_pb2
 
-_AGENTS_DOING = (errors.FileError, errors.PageError, errors.Restarting)
+_AGENTS_DOING = (errors.FileError, errors.PageError, errors.Restarting, errors.Wrecked)
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from capd.core.errors import (
     Unauthenticated,
     Unavailable,
     Unsupported,
+    Wrecked,
     WrongState,
 )
 from capd.core.lazy import lazy_names as _lazy_names
@@ -98,6 +99,7 @@ __all__ = [
     "Unauthenticated",
     "Unavailable",
     "Unsupported",
+    "Wrecked",
     "WrongState",
     "__version__",
     "capabilities",

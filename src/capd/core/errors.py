@@ -118,6 +118,15 @@ class PageTimeout(PageError, Timeout):
     _status = "DEADLINE_EXCEEDED"
 
 
+class Wrecked(Error):
+    """Something that the agent could reach, such as an app, has failed since the agent acted.
+
+    No agent may dodge a zero that way, so a grader that lets this escape scores the episode 0.
+    """
+
+    _status = "FAILED_PRECONDITION"
+
+
 class TaskError(Error):
     """A task's `setup`, `grade` or `solve` raised, hung or returned something unusable."""
 

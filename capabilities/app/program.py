@@ -1,0 +1,137 @@
+"""An app's process in one session: starting it, watching it, and whose fault its end is."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import signal
+
+from capd.capabilities.app.readiness import Readiness, is_listening
+from capd.capabilities.app.recipe import Recipe
+from capd.capabilities.shell.commands import Launcher, kill
+from capd.capabilities.shell.pipes import Capture, open_pipe
+from capd.core import errors
+from capd.core.capability import World
+from capd.core.exits import describe_exit
+from capd.core.role import Role
+from capd.core.sandbox import Process
+
+_TAIL_CHARACTERS = 2000
+_KILLED = 128 + signal.SIGKILL
+_log = logging.getLogger("capd")
+
+
+class Program:
+    """It starts as it is made."""
+
+    def __init__(self, recipe: Recipe, launcher: Launcher, world: World) -> None:
+        self.recipe = recipe
+        self._launcher = launcher
+        self._world = world
+        reader, self._writer = open_pipe()
+        self._output = Capture(reader, launcher.limits.output_bytes)
+        self._failure: errors.Crashed | errors.Wrecked | None = None
+        self._settled = asyncio.Event()  # it is ready, or has failed
+        self._restarting = asyncio.Lock()
+        self._has_served = False
+        self._life = asyncio.create_task(self._live())
+
+    async def settle(self) -> None:
+        """Returns when it is ready, or has failed."""
+        while not self._settled.is_set():
+            await self._settled.wait()
+
+    def check(self, kind: type[errors.Error] = errors.Error) -> None:
+        """Raises its failure, if it has had one of that kind."""
+        if isinstance(self._failure, kind):
+            raise type(self._failure)(str(self._failure))
+
+    def logs(self) -> bytes:
+        kept = self._output.finish()
+        self._output.resume()
+        return kept
+
+    async def restart(self) -> None:
+        async with self._restarting:
+            self._settled.clear()
+            self._life = asyncio.create_task(self._live(after=self._life))
+            await self.settle()
+
+    async def close(self) -> None:
+        await _end(self._life)
+        self._output.stop()
+        os.close(self._output.fd)
+        os.close(self._writer)
+
+    async def _live(self, after: asyncio.Task[None] | None = None) -> None:
+        if after:
+            await _end(after)
+        self._failure, process = None, None
+        self._settled.clear()
+        try:
+            port = self.recipe.port
+            if port and await is_listening(self._launcher.sandbox, port):
+                self._fail(f"cannot start, because port {port} is taken", within_reach=True)
+            else:
+                fds = [self._launcher.null, self._writer, self._writer]
+                process = await self._launcher.start(self.recipe.command, Role.CONTROLLER, fds)
+                await self._watch(process)
+        except errors.Error as error:
+            self._fail(f"was lost ({error})", within_reach=False)
+        finally:
+            if process:
+                await kill(process)
+        self._settled.set()
+
+    async def _watch(self, process: Process) -> None:
+        """Returns when it has failed."""
+        recipe, readiness = self.recipe, Readiness(self.recipe, self._launcher)
+        exiting, checking = (
+            asyncio.create_task(process.wait()),
+            asyncio.create_task(readiness.wait()),
+        )
+        try:
+            await asyncio.wait(
+                [exiting, checking], timeout=recipe.ready_timeout, return_when="FIRST_COMPLETED"
+            )
+            # Until it has served, only shared files let the agent have a hand in it.
+            within_reach = recipe.shared or self._has_served
+            if exiting.done():
+                advice = "" if exiting.result() else " (it must stay in the foreground)"
+                ending = _describe(exiting.result())
+                self._fail(f"{ending} before it was ready{advice}", within_reach)
+            elif not checking.done():
+                deadline = f"{recipe.ready_timeout:g} s (ready_timeout)"
+                self._fail(f"was not ready in {deadline}: {readiness.obstacle}", within_reach)
+            else:
+                checking.result()
+                self._has_served = True
+                self._settled.set()
+                code = await exiting
+                # No request sends SIGKILL: that takes the host, or code that the agent can edit.
+                self._fail(_describe(code), within_reach=recipe.shared or code != _KILLED)
+        finally:
+            await _end(exiting)
+            await _end(checking)
+
+    def _fail(self, what: str, within_reach: bool) -> None:
+        """`within_reach`: an agent could have brought it about."""
+        is_agents = within_reach and self._world.agent_has_acted
+        said = self.logs()[-4 * _TAIL_CHARACTERS :].decode(errors="replace").rstrip()
+        tail = f"Its output ends:\n{said[-_TAIL_CHARACTERS:]}" if said else "It printed nothing."
+        lead = "After the agent had acted, the" if is_agents else "The"
+        message = f"{lead} app {self.recipe.name!r} {what}. {tail}"
+        self._failure = errors.Wrecked(message) if is_agents else errors.Crashed(message)
+        if is_agents:  # a grader that reads only files never hears of it
+            _log.warning("Session %s: %s", self._world.id, message.partition(" Its output")[0])
+
+
+def _describe(code: int) -> str:
+    return describe_exit(128 - code if 128 < code < 128 + signal.NSIG else code)
+
+
+async def _end(task: asyncio.Task[object]) -> None:
+    task.cancel()
+    await asyncio.wait([task])
+    with contextlib.suppress(asyncio.CancelledError, errors.Error):
+        task.result()
