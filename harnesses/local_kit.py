@@ -9,7 +9,7 @@ from capd.core import errors, json_text, plugins
 from capd.harnesses.base import Harness, Tool, ToolResult
 from capd.harnesses.kit import Kit
 
-_MISTAKES = (
+MISTAKES = (
     errors.InvalidArgument,
     errors.FileError,
     errors.NotFound,
@@ -49,7 +49,7 @@ class LocalKit(Kit):
             return await by_name[name].run(args)
         except errors.SessionClosed:
             raise
-        except _MISTAKES as mistake:
+        except MISTAKES as mistake:
             return ToolResult(str(mistake), is_error=True)
 
     async def _add(self, session: Session, choice: str | type[Harness], by_default: bool) -> None:

@@ -60,9 +60,7 @@ class _Tools:
 
         Like every action in the browser, it returns a snapshot of the page afterwards.
         """
-        browser = self._browser
-        history = {"back": browser.back, "forward": browser.forward, "reload": browser.reload}
-        return await self._report(await (history[url]() if url in history else browser.goto(url)))
+        return await self._report(await go(self._browser, url))
 
     async def snapshot(self, find: _Find = "", offset: _Offset = 0) -> str:
         """The whole page's accessibility tree. Other tools take its references: [ref=e5]."""
@@ -203,6 +201,11 @@ class _Tools:
         except errors.PageError as error:  # the model must not think that the action failed
             tree = f"# That was done, but the page cannot be read now. {error}"
         return _page(await self._browser.state(), notes, tree)
+
+
+async def go(browser: BrowserClient, url: str) -> BrowserState:
+    history = {"back": browser.back, "forward": browser.forward, "reload": browser.reload}
+    return await (history[url]() if url in history else browser.goto(url))
 
 
 def _page(state: BrowserState, notes: Sequence[str], content: str) -> str:

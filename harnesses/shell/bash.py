@@ -8,7 +8,7 @@ from msgspec import Meta
 from capd.capabilities.shell.client import ShellClient, Terminal
 from capd.capabilities.shell.result import Result
 from capd.harnesses.base import ToolResult
-from capd.harnesses.shell.text import MOST_CHARACTERS
+from capd.harnesses.shell.text import MOST_CHARACTERS, clipped
 
 
 class BashTool:
@@ -44,9 +44,9 @@ class BashTool:
 def _describe(result: Result, timeout: float) -> str:
     out, err = result.stdout, result.stderr
     half = MOST_CHARACTERS // 2
-    parts = [_clip(out, max(half, MOST_CHARACTERS - len(err)))]
+    parts = [clipped(out, max(half, MOST_CHARACTERS - len(err)))]
     if err:
-        parts.append("[stderr]\n" + _clip(err, max(half, MOST_CHARACTERS - len(out))))
+        parts.append("[stderr]\n" + clipped(err, max(half, MOST_CHARACTERS - len(out))))
     if result.truncated or len(out) + len(err) > MOST_CHARACTERS:
         parts.append("[The output was truncated. Send it to a file, and read or grep that.]")
     if result.timed_out:
@@ -62,9 +62,3 @@ def _describe(result: Result, timeout: float) -> str:
     for part in filter(None, parts):
         text += part if not text or text.endswith("\n") else "\n" + part
     return text or "[no output]"
-
-
-def _clip(text: str, most: int) -> str:
-    if len(text) <= most:
-        return text
-    return f"{text[: most // 2]}\n[... cut ...]\n{text[-(most // 2) :]}"

@@ -34,3 +34,9 @@ def count_lines(data: bytes) -> int:
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def clipped(text: str, most: int) -> str:
+    if len(text) <= most:
+        return text
+    return f"{text[: most // 2]}\n[... cut ...]\n{text[-(most // 2) :]}"
