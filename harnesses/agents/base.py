@@ -12,9 +12,38 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from capd.client.session import Session
+from capd.core import errors
 from capd.core.answer import Answer, Message, Prompt
 
 Agent: TypeAlias = Callable[[Session, Prompt], Awaitable[str | None]]
+
+
+class OutOfQuota(errors.Unavailable):
+    """No episode can go on until someone acts. This one is an error, and the run stops."""
+
+
+@dataclass
+class Budget:
+    """The tokens of a whole run, which its episodes share."""
+
+    limit: int | None = None
+    spent: int = 0
+    refusal: str | None = None
+    """What a provider said, when the account's own quota ran out."""
+
+    @property
+    def exhausted(self) -> str | None:
+        """Why nothing more may be spent."""
+        if self.limit is None or self.spent < self.limit:
+            return self.refusal
+        return (
+            f"The run has used {self.spent:,} tokens, and its budget is {self.limit:,}. "
+            "Raise --token-budget, or leave it out."
+        )
+
+    def check(self) -> None:
+        if reason := self.exhausted:
+            raise OutOfQuota(reason)
 
 
 @dataclass
@@ -26,6 +55,16 @@ class Transcript:
     output_tokens: int = 0
     outage: str | None = None
     """Why the model's server is failing, while it is. Time that runs out then is not a zero."""
+    budget: Budget = field(default_factory=Budget)
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def count(self, input_tokens: int, output_tokens: int) -> None:
+        self.input_tokens += input_tokens
+        self.output_tokens += output_tokens
+        self.budget.spent += input_tokens + output_tokens
 
     def answer(self, text: str, stop_reason: str) -> Answer:
         return Answer(

@@ -20,7 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--agent",
         required=True,
-        help="reference, null, random, chat:MODEL, vla:URL or FILE.py:FUNCTION",
+        help="reference, null, random, anthropic:MODEL, openai:MODEL, gemini:MODEL, chat:MODEL, "
+        "browser-use:MODEL, vla:URL or FILE.py:FUNCTION",
     )
     add(
         "--agent-arg",
@@ -36,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", metavar="DIR", help="the run folder; the same one resumes (a new one in runs/)")
     add("--timeout", type=float, metavar="SECONDS", help="the agent's time (the task's own)")
     add("--max-steps", type=int, metavar="N", help="the agent's steps (the task's own)")
+    add("--token-budget", type=int, metavar="N", help="stop the run after this many tokens")
     add("--unisolated", action="store_true", help="run agents' commands with no sandbox")
     add("--video", action="store_true", help="then film each robot episode, into videos/")
     add("--json", action="store_true", help="print the summary and the episodes as JSON")
@@ -94,6 +96,7 @@ class _Command:
             agent_args=_agent_args(args.agent_arg),
             timeout=args.timeout,
             max_steps=args.max_steps,
+            token_budget=args.token_budget,
             token=None,
             unisolated=args.unisolated,
         ) as self.sitting:
@@ -118,11 +121,15 @@ async def _film(sitting: "Sitting") -> None:
         graded = [episode for episode in run.episodes if episode.status == "graded"]
         if unfilmed := [each for each in graded if not video_path(run.folder, each).exists()]:
             async with replaying(run, sitting.daemon) as replayer:
-                await replay_all(replayer, unfilmed, video=True, cameras=None)
-    except ModuleNotFoundError:
-        print(errors.missing_extra("recording", "A video"), file=sys.stderr)
-    except errors.Error as error:
-        print(f"No video was made. {error}", file=sys.stderr)
+                await replay_all(
+                    replayer, replayer.with_the_robot(unfilmed), video=True, cameras=None
+                )
+    except (errors.Error, ModuleNotFoundError) as error:
+        cause = (
+            error if isinstance(error, errors.Error) else errors.missing_extra("recording", "It")
+        )
+        again = f"capd replay {shlex.quote(str(run.folder))} --video"
+        print(f"No video was made. {cause} To try again: {again}", file=sys.stderr)
 
 
 def _seeds(text: str) -> range:

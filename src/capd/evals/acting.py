@@ -13,7 +13,7 @@ from capd.core import errors
 from capd.core.answer import Answer, Prompt
 from capd.evals.faults import Fault, explain, fault_of
 from capd.harnesses.agents import baselines
-from capd.harnesses.agents.base import TRANSCRIPT, Agent, Transcript
+from capd.harnesses.agents.base import TRANSCRIPT, Agent, Budget, OutOfQuota, Transcript
 
 _GRACE_SECONDS = 2.0
 
@@ -29,10 +29,15 @@ class Outcome:
 
 
 async def act(
-    agent: Agent, session: Session, prompt: Prompt, timeout: float, lost: asyncio.Future[str]
+    agent: Agent,
+    session: Session,
+    prompt: Prompt,
+    timeout: float,
+    lost: asyncio.Future[str],
+    budget: Budget,
 ) -> Outcome:
     """`lost` resolves, with the reason, if the daemon goes away."""
-    transcript = Transcript()
+    transcript = Transcript(budget=budget)
     view = session if agent is baselines.solve else session.as_agent()
     began = time.monotonic()
     task = asyncio.create_task(_call(agent, view, prompt, transcript))
@@ -45,7 +50,11 @@ async def act(
             await asyncio.wait({task}, timeout=_GRACE_SECONDS)  # it may ignore its cancellation
     result = task.result() if task.done() and not task.cancelled() else asyncio.CancelledError()
 
+    if isinstance(result, OutOfQuota) and not budget.exhausted:
+        budget.refusal = str(result)
     if isinstance(result, Answer):
+        # A model's agent has counted as it went. Any other tells only now.
+        budget.spent += max(result.input_tokens + result.output_tokens - transcript.tokens, 0)
         transcript = Transcript(result.messages, result.input_tokens, result.output_tokens)
     try:
         if lost.done():

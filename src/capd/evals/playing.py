@@ -21,7 +21,7 @@ from capd.evals.faults import explain
 from capd.evals.plan import Slot, TaskLimits
 from capd.evals.results import Episode
 from capd.evals.secrets import Secrets
-from capd.harnesses.agents.base import AGENT_SEED, Agent, Transcript
+from capd.harnesses.agents.base import AGENT_SEED, Agent, Budget, Transcript
 
 _TEXT_IN_LINE = 4000  # characters; the trace has the whole
 
@@ -46,14 +46,14 @@ class Play:
         self._started = timestamp()
         self._clock = time.monotonic()
 
-    async def run(self, agent: Agent, limits: TaskLimits) -> None:
+    async def run(self, agent: Agent, limits: TaskLimits, budget: Budget) -> None:
         """Ends with a grade or an error."""
         assert self.session
         try:
             self.prompt = await self.session.start(self.slot.task, self.slot.args, **vars(limits))
             theirs = copy.deepcopy(self.prompt)  # agents append to it
             AGENT_SEED.set(self.slot.agent_seed)
-            self.outcome = await act(agent, self.session, theirs, limits.timeout, self.lost)
+            self.outcome = await act(agent, self.session, theirs, limits.timeout, self.lost, budget)
             self.error = self.outcome.error
             if self.error is None:
                 self.grade = await _grade(self.session, self.outcome.answer)

@@ -50,6 +50,7 @@ async def run(
     agent_args: Mapping[str, Any] | None = None,
     timeout: float | None = None,
     max_steps: int | None = None,
+    token_budget: int | None = None,
     token: str | None = None,
     unisolated: bool = False,
     on_episode: Callable[[Episode], object] | None = None,
@@ -61,7 +62,8 @@ async def run(
     task names and `{"task": ..., "args": {...}}` dicts. The same `out` resumes. `on_episode` is
     called with each episode once it is on the disk.
 
-    An episode that fails is a result. A wrong call, a dead daemon and a full disk are raised.
+    An episode that fails is a result. A wrong call, a dead daemon, a full disk and a spent quota
+    or `token_budget` are raised.
     """
     async with prepare(
         target,
@@ -74,6 +76,7 @@ async def run(
         agent_args=agent_args or {},
         timeout=timeout,
         max_steps=max_steps,
+        token_budget=token_budget,
         token=token,
         unisolated=unisolated,
     ) as sitting:
@@ -97,6 +100,7 @@ async def prepare(
     agent_args: Mapping[str, Any],
     timeout: float | None,
     max_steps: int | None,
+    token_budget: int | None,
     token: str | None,
     unisolated: bool,
 ) -> AsyncIterator[Sitting]:
@@ -108,6 +112,8 @@ async def prepare(
         require_positive("timeout", timeout)
     if max_steps is not None:
         require_positive("max_steps", max_steps, whole=True)
+    if token_budget is not None:
+        require_positive("token_budget", token_budget, whole=True)
     if out == "":
         raise errors.InvalidArgument("--out is empty. Name a folder, or leave it out.")
     private = [RUNS] if out is None or RUNS.is_dir() else []
@@ -154,7 +160,8 @@ async def prepare(
         await writer.open(folder, plan)
         await daemon.hide(*(path.resolve() for path in private))
         parallel = min(parallel, getattr(player, "max_parallel", None) or parallel)
-        yield Sitting(daemon, player, writer, secrets, min(parallel, manifest.limits.sessions))
+        parallel = min(parallel, manifest.limits.sessions)
+        yield Sitting(daemon, player, writer, secrets, parallel, token_budget)
 
 
 async def reach(

@@ -15,7 +15,7 @@ from capd.evals.playing import Play
 from capd.evals.results import Episode, Run
 from capd.evals.secrets import Secrets
 from capd.evals.writer import RunWriter
-from capd.harnesses.agents.base import Agent
+from capd.harnesses.agents.base import Agent, Budget
 from capd.protos import daemon_pb2
 
 _PULSE_SECONDS = 1.0
@@ -29,20 +29,28 @@ log = logging.getLogger("capd.evals")
 
 class Sitting:
     def __init__(
-        self, daemon: Daemon, agent: Agent, writer: RunWriter, secrets: Secrets, parallel: int
+        self,
+        daemon: Daemon,
+        agent: Agent,
+        writer: RunWriter,
+        secrets: Secrets,
+        parallel: int,
+        token_budget: int | None,
     ) -> None:
         self.writer = writer
         self.daemon = daemon
         self._agent = agent
         self._secrets = secrets
         self._parallel = parallel
+        spent = sum(episode.input_tokens + episode.output_tokens for episode in writer.episodes)
+        self._budget = Budget(token_budget, spent)
         self._lost: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._open_sessions = 0
         self._last_session = time.monotonic()
         self._told_full = False
 
     async def play(self, on_episode: Callable[[Episode], object] | None) -> Run:
-        """Raises a `capd.Error` if the daemon or the disk ends the run early."""
+        """Raises a `capd.Error` if the daemon, the disk or a spent quota ends the run early."""
         done = {episode.id for episode in self.writer.episodes}
         slots = (slot for slot in self.writer.plan.slots() if slot.id not in done)
         count = min(self._parallel, self.writer.plan.size - len(done))
@@ -60,12 +68,14 @@ class Sitting:
         run = await self.writer.finish()
         if self._lost.done() and not run.complete:
             raise errors.Unavailable(self._lost.result())
+        if self._budget.exhausted and not run.complete:
+            raise errors.LimitExceeded(self._secrets.scrub(self._budget.exhausted))
         return run
 
     async def _work(
         self, slots: Iterator[Slot], on_episode: Callable[[Episode], object] | None
     ) -> None:
-        while not self._lost.done() and (slot := next(slots, None)):
+        while not (self._lost.done() or self._budget.exhausted) and (slot := next(slots, None)):
             episode = await self._play(slot)
             if on_episode:
                 on_episode(episode)
@@ -80,7 +90,7 @@ class Sitting:
             play = Play(slot, self._lost, error=explain(error))
         try:
             if play.session:
-                await play.run(self._agent, plan.limits[slot.task])
+                await play.run(self._agent, plan.limits[slot.task], self._budget)
             episode = play.episode(plan.agent.name, self._secrets)
             if play.error:
                 await self._check_pulse()  # or a dead daemon would fail every episode in turn
