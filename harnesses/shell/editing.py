@@ -54,7 +54,7 @@ class EditTools:
             )
         old, new = to_bytes("old_string", old_string), to_bytes("new_string", new_string)
         async with self._turn:
-            _check_size((await self._files.stat(path)).size)
+            check_size((await self._files.stat(path)).size)
             data = await self._files.read(path)
             if insert_line is None:
                 edited, at, count = _replace(data, old, new, replace_all)
@@ -88,7 +88,7 @@ def _replace(data: bytes, old: bytes, new: bytes, everywhere: bool) -> tuple[byt
             f"{', ...' if at >= 0 else ''}. Nothing changed. Add the lines around it to make it "
             "unique, or set replace_all."
         )
-    _check_size(len(data) + count * (len(new) - len(old)))
+    check_size(len(data) + count * (len(new) - len(old)))
     return data.replace(old, new), first, count
 
 
@@ -140,7 +140,7 @@ def _to_crlf(data: bytes) -> bytes:
     return data.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
 
 
-def _check_size(size: int) -> None:
+def check_size(size: int) -> None:
     if size > _LARGEST_FILE:
         raise errors.FileError(
             f"edit works on files of up to {_LARGEST_FILE // MIB} MiB, and this takes {size} "
