@@ -8,7 +8,7 @@ from typing import cast
 from google.protobuf.message import Message
 
 from capd.client.session import Session
-from capd.core import errors, json_text
+from capd.core import errors, json_text, plugins
 from capd.core.capability import Response
 from capd.core.encoded import Encoded
 from capd.core.metadata import Envelope
@@ -53,6 +53,9 @@ class HarnessService:
                     raise errors.LimitExceeded(
                         f"A session keeps at most {_MAX_KITS} different sets of harnesses."
                     )
+                for name in (choice.partition(":")[0] for choice in key[1]):
+                    if not plugins.load("harnesses", name).in_daemon:
+                        raise errors.NotFound(f"The harness {name!r} runs only in a Python client.")
                 transport = _DirectTransport(self._router, session, call.role)
                 client = Session(transport, "", session.info(call.role))
                 session.kits[key] = await LocalKit.open(client, key[1])

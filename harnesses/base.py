@@ -73,6 +73,8 @@ class Harness(abc.ABC):
 
     kinds: ClassVar[tuple[str, ...]]
     """The kinds of capability that it can attach to."""
+    in_daemon: ClassVar[bool] = True
+    """False for one that must run in the caller's process."""
 
     def __init__(self, session: Session, capability: str) -> None:
         self.session = session

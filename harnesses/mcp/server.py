@@ -11,8 +11,11 @@ from capd.harnesses.kit import Kit
 try:
     from mcp import types
     from mcp.server import Server
+    from mcp.server.stdio import stdio_server
 except ImportError:
     raise errors.missing_extra("mcp", "MCP") from None
+
+__all__ = ["server_of", "stdio_server"]
 
 
 def server_of(kit: Kit) -> Server[Any]:

@@ -17,6 +17,8 @@ _COMMANDS = {
     "replay": "play a run's robot episodes again, and film them",
     "export": "write a run's robot episodes as a dataset",
     "policy": "serve a robot policy over openpi's protocol",
+    "ssh": "open a terminal in a session, or print an ssh config for it",
+    "mcp": "offer a session's tools to an MCP client",
     "doctor": "check what this machine can run",
 }
 
