@@ -2,7 +2,7 @@
 
 A keypoint is a soft mask over the image, reduced to its centre and its area. The mask is a learned
 function of each pixel's hue, so pixels of one hue can be summed once, before training. That gives
-the same result as masking every pixel at every step, at a five-hundredth of the cost.
+the same result as masking every pixel at every step, for far less work.
 """
 
 import itertools

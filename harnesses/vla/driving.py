@@ -9,12 +9,14 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from capd.capabilities.robot.actions import MAX_CHUNK
 from capd.capabilities.robot.client import Observation, RobotClient, Step
+from capd.capabilities.robot.spaces import FRAME_PREFIX
 from capd.core.answer import Answer
 from capd.harnesses.agents.robots import ending
 from capd.harnesses.vla.timeline import Timeline
 
+_LONGEST_CHUNK = 2000  # or its states would not fit in the trace
+_TRACED_STATE_BYTES = 1024
 _LATENCY_MARGIN = 1.5
 _TRANSIT_SECONDS = 0.06  # for a frame to be drawn and come here, and for a chunk to go back
 
@@ -37,12 +39,14 @@ async def drive(
     playing: deque[asyncio.Task[Step]] = deque()
     latencies: deque[float] = deque(maxlen=4)
     observation = await robot.observe(cameras=cameras)
+    # The trace gets every step's state, unless that is as bulky as frames are.
+    parts = (value for part, value in observation.items() if not part.startswith(FRAME_PREFIX))
+    history = sum(getattr(value, "nbytes", 0) for value in parts) <= _TRACED_STATE_BYTES
     seen = sent = late = 0  # actions before the observation, actions sent, and steps without one
 
     def send(stop: int, cameras: list[str]) -> asyncio.Task[Step]:
         nonlocal sent
-        # What a live robot did cannot always be replayed, so its trace keeps every step.
-        call = robot.play(timeline.actions(sent, stop), cameras=cameras, history=bool(live_hz))
+        call = robot.play(timeline.actions(sent, stop), cameras=cameras, history=history)
         playing.append(asyncio.create_task(call))
         sent = stop
         return playing[-1]
@@ -50,7 +54,7 @@ async def drive(
     try:
         while True:
             began = time.monotonic()
-            chunk = (await plan(observation))[:MAX_CHUNK]
+            chunk = (await plan(observation))[:_LONGEST_CHUNK]
             latencies.append(time.monotonic() - began)
             timeline.add(seen, chunk)
             end = min(seen + len(chunk), max_steps)

@@ -6,7 +6,7 @@ import math
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 from msgspec import Meta, Struct
@@ -14,6 +14,7 @@ from msgspec import Meta, Struct
 from capd.core import errors
 from capd.core.limits import MIB
 
+_Struct = TypeVar("_Struct", bound=Struct)
 _Count = Annotated[int, Meta(ge=1)]
 _Side = Annotated[int, Meta(ge=1, le=4096)]
 _Names = Annotated[list[str], Meta(min_length=1)]
@@ -82,7 +83,7 @@ def read(declared: str | Path | Mapping[str, Any]) -> dict[str, Any]:
             where = f"The mapping file {declared}"
             declared = _parse(_text(Path(declared).expanduser()))
         fields = _spelled_out(declared)
-        _convert(fields)
+        _convert(fields, PolicyMapping)
     except OSError as error:
         raise errors.NotFound(f"{where} cannot be read: {error.strerror}.") from None
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
@@ -93,13 +94,18 @@ def read(declared: str | Path | Mapping[str, Any]) -> dict[str, Any]:
 def combine(from_server: object, from_user: dict[str, Any]) -> PolicyMapping:
     """The user's fields replace the server's, one by one."""
     try:
-        return _convert(_merged(_spelled_out(from_server), from_user))
+        return _convert(_merged(_spelled_out(from_server), from_user), PolicyMapping)
     except (ValueError, msgspec.ValidationError) as error:
         raise errors.InvalidArgument(f"The policy server's mapping is wrong: {error}.") from None
 
 
-def _convert(fields: dict[str, Any]) -> PolicyMapping:
-    return msgspec.convert(fields, PolicyMapping, strict=False)
+def _convert(fields: dict[str, Any], kind: type[_Struct]) -> _Struct:
+    for field in msgspec.structs.fields(kind):  # msgspec would not say what the choices are
+        forms = (field.type, *get_args(field.type))
+        choices = [word for form in forms if get_origin(form) is Literal for word in get_args(form)]
+        if choices and (value := fields.get(field.name)) not in (None, *choices):
+            raise ValueError(f"{field.name} is {' or '.join(choices)}, not {value!r:.80}")
+    return msgspec.convert(fields, kind, strict=False)
 
 
 def _text(file: Path) -> str:
@@ -147,10 +153,10 @@ def _input(key: str, value: object, short: str) -> dict[str, Any]:
     fields = dict(value) if isinstance(value, Mapping) else {short: value}
     if isinstance(fields.get("parts"), str):
         fields["parts"] = [fields["parts"]]
-    kind = ImageInput if short == "camera" else StateInput
+    kind: type[Struct] = ImageInput if short == "camera" else StateInput
     try:
-        msgspec.convert(fields, kind, strict=False)
-    except msgspec.ValidationError as error:  # msgspec's own path leaves the key out
+        _convert(fields, kind)
+    except (ValueError, msgspec.ValidationError) as error:  # msgspec's own path leaves the key out
         raise ValueError(
             f"{key!r}: {error}. Its fields are {', '.join(kind.__struct_fields__)}, "
             "and in TOML a key with a dot or a slash needs quotes"

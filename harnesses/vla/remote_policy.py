@@ -98,7 +98,7 @@ class _Watch:
 
     def __init__(self, server: Server) -> None:
         self._server = server
-        self._transcript = TRANSCRIPT.get(None) or Transcript()
+        self._transcript = TRANSCRIPT.get(Transcript())
         self._slowest = 0.0
         self.answered = False
 

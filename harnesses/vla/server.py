@@ -13,7 +13,6 @@ from websockets import CloseCode, ConnectionClosed, Request, Response
 from websockets.sync.server import ServerConnection, serve
 
 from capd.core import errors
-from capd.core.address import Address
 from capd.harnesses.vla import protocol
 from capd.harnesses.vla.inference import Inference
 
@@ -22,15 +21,13 @@ _MAX_CONNECTIONS = 512
 
 def bind(listen: str) -> socket.socket:
     """Apart from `serving`, so that a port in use shows before a large model has loaded."""
-    try:
-        address = Address.parse(listen.removeprefix("ws://"))
-    except errors.InvalidArgument:
-        address = Address()
-    if not address.host:
+    host, _, port = listen.removeprefix("ws://").rpartition(":")
+    host = host.strip("[]")
+    if not (host and port.isdecimal() and int(port) < 1 << 16):
         raise errors.InvalidArgument(f"--listen takes HOST:PORT, not {listen!r}.")
-    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((address.host.strip("[]"), address.port), family=family)
+        return socket.create_server((host, int(port)), family=family)
     except OSError as error:
         raise errors.InvalidArgument(
             f"Cannot listen on {listen}: {error.strerror}. Choose another with --listen."

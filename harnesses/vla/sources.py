@@ -24,7 +24,7 @@ def load(source: str, args: Mapping[str, Any], copies: int) -> list[Any]:
                 policies += [found(**args) for _ in range(copies - 1)]
         elif inspect.isfunction(found):
             inspect.signature(found).bind("observation", **args)
-            policies = [functools.partial(found, **args)]
+            policies = [functools.update_wrapper(functools.partial(found, **args), found)]
         elif args or copies > 1:
             raise errors.InvalidArgument(f"--arg and --copies need a class, and {source} is none.")
         else:

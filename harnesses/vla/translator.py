@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,13 @@ _BLANK_SIZE = (224, 224)
 
 class NotFinite(Exception):
     """The policy asked for NaN or infinity."""
+
+
+class _State(NamedTuple):
+    elements: list[Element]
+    scale: NDArray[np.float64]
+    offset: NDArray[np.float64]
+    within: str | None
 
 
 class Translator:
@@ -49,39 +56,42 @@ class Translator:
         }
         units = Units(mapping, self._action, [e for part in self._numbers.values() for e in part])
 
-        wanted = mapping.images
+        self._choose_images()
+        self._choose_states(units)
+        keys = [(wanted.within, key) for key, (_, wanted) in self._images.items()]
+        keys += [(state.within, key) for key, state in self._states.items()]
+        nests = {within for within, _ in keys if within}
+        keys += [(None, key) for key in (mapping.prompt, *self._untouched, *nests)]
+        if twice := next((key for key in keys if keys.count(key) > 1), None):
+            raise Mismatch(f"the mapping sends two things as {twice[1]!r}")
+        moved = elements("action", self._action)
+        self._columns = self._order(moved)
+        self._scale, self._offset = np.array([units.to_policy(each) for each in moved]).T
+
+    def _choose_images(self) -> None:
+        wanted = self._mapping.images
         if wanted is None:
-            wanted = {FRAME_PREFIX + name: ImageInput(name) for name in spec.cameras}
+            wanted = {FRAME_PREFIX + name: ImageInput(name) for name in self._spec.cameras}
         self._images = {key: (self._frame(key, each), each) for key, each in wanted.items()}
         parts = [part for part, _ in self._images.values() if part and _is_frame(part)]
         self.cameras = [part.removeprefix(FRAME_PREFIX) for part in dict.fromkeys(parts)]
 
-        state = mapping.state
+    def _choose_states(self, units: Units) -> None:
+        wanted = self._mapping.state
         self._untouched = []
-        if state is None:
-            state = {
+        if wanted is None:
+            wanted = {
                 part: StateInput([part])
                 for part, numbers in self._numbers.items()
                 if any(units.to_policy(each) != (1, 0) for each in numbers)
             }
-            self._untouched = [p for p in spec.observation if p not in state and not _is_frame(p)]
+            others = (part for part in self._spec.observation if part not in wanted)
+            self._untouched = [part for part in others if not _is_frame(part)]
         self._states = {}
-        for key, each in state.items():
+        for key, each in wanted.items():
             chosen = self._state(key, each)
-            self._states[key] = (
-                chosen,
-                np.array([units.to_policy(e) for e in chosen]).T,
-                each.within,
-            )
-
-        keys = [(each.within, key) for key, each in (*wanted.items(), *state.items())]
-        keys += [(None, key) for key in (mapping.prompt, *{within for within, _ in keys} - {None})]
-        if twice := next((key for key in keys if keys.count(key) > 1), None):
-            raise Mismatch(f"the mapping sends two things as {twice[1]!r}")
-
-        moved = elements("action", self._action)
-        self._columns = self._order(moved)
-        self._scale, self._offset = np.array([units.to_policy(each) for each in moved]).T
+            scale, offset = np.array([units.to_policy(element) for element in chosen]).T
+            self._states[key] = _State(chosen, scale, offset, each.within)
 
     def observation(self, seen: Observation, prompt: str) -> dict[str, Any]:
         message: dict[str, Any] = {part: seen[part] for part in self._untouched}
@@ -93,9 +103,9 @@ class Translator:
         for key, (part, wanted) in self._images.items():
             frame = seen[part] if part else np.zeros((*(wanted.size or _BLANK_SIZE)[::-1], 3), "u1")
             put(wanted.within, key, images.prepare(frame, wanted))
-        for key, (chosen, (scale, offset), within) in self._states.items():
-            numbers = np.array([np.asarray(seen[each.part]).item(each.index) for each in chosen])
-            put(within, key, (numbers * scale + offset).astype(np.float32))
+        for key, state in self._states.items():
+            numbers = [np.asarray(seen[each.part]).item(each.index) for each in state.elements]
+            put(state.within, key, (state.scale * numbers + state.offset).astype(np.float32))
         return message
 
     def chunk(self, reply: Mapping[str, Any]) -> NDArray[np.float64]:
@@ -123,7 +133,9 @@ class Translator:
                 f"takes (steps, {width}): {listed(elements('action', self._action))}. "
                 "Nothing moved."
             )
-        rows = chunk.reshape(len(chunk), width)[:, self._columns].astype(np.float64)
+        rows: NDArray[np.float64] = chunk.reshape(len(chunk), width)[:, self._columns].astype(
+            np.float64
+        )
         with np.errstate(over="ignore"):
             rows = (rows - self._offset) / self._scale
         for step, at in np.argwhere(~np.isfinite(rows))[:1]:

@@ -103,7 +103,7 @@ async def test_a_mismatch_names_both_sides_before_any_step(
     ("text", "cause"),
     [
         ('angle = "deg"', "unknown field `angle`"),
-        ('angles = "degrees"', "'degrees'"),
+        ('angles = "degrees"', "rad or deg, not 'degrees'"),
         ('[images]\nobservation.image = "top"', "needs quotes"),
         ('{"angles": "deg", "angles": "rad"}', "given twice"),
         ("gripper = {closed = 1, open = 1}", "two different"),

@@ -15,8 +15,8 @@ from capd.core.limits import require_positive
 # Puts capd, and nothing else of this environment's, within another interpreter's reach.
 _BOOTSTRAP = """
 import importlib.util, sys
-if sys.version_info < (3, 11):
-    sys.exit("capd: the policy server needs Python 3.11 or newer, and --python is older.")
+if sys.version_info < (3, 10):
+    sys.exit("capd: the policy server needs Python 3.10 or newer, and --python is older.")
 spec = importlib.util.spec_from_file_location("capd", sys.argv[1])
 sys.modules["capd"] = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(sys.modules["capd"])

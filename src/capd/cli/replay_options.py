@@ -46,6 +46,8 @@ async def opened(args: argparse.Namespace) -> AsyncIterator[tuple["Replayer", li
     except ModuleNotFoundError:
         raise errors.missing_extra("recording", "A robot's replay") from None
     async with replaying(run, args.target, robot=args.robot, live=args.live) as replayer:
+        if not (episodes := replayer.with_the_robot(episodes)):
+            raise errors.InvalidArgument("None of these episodes used the robot.")
         yield replayer, episodes
 
 

@@ -57,6 +57,14 @@ class Replayer:
             raise errors.unknown("camera", camera, self.spec.cameras)
         return chosen
 
+    def with_the_robot(self, episodes: Iterable[Episode]) -> list[Episode]:
+        """An environment's other tasks may never have touched it. This reads their traces."""
+        return [
+            episode
+            for episode in episodes
+            if any(line.get("capability") == self._robot for line in self.run.trace(episode))
+        ]
+
     async def moments(
         self, episode: Episode, *, cameras: Iterable[str] | None = None, every: int = 1
     ) -> AsyncGenerator[Moment, None]:
@@ -156,7 +164,7 @@ async def replaying(
         if spec.clock == "live" and not live:
             raise errors.WrongState(
                 f"The robot {spec.name} is on the live clock. If it is a physical one, a replay "
-                "moves it. To go ahead, use `capd replay` or `capd export` with --live."
+                "moves it. To go ahead, add --live."
             )
         yield Replayer(run, daemon, name, spec, manifest.limits.sessions)
 
