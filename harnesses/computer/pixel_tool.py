@@ -54,14 +54,14 @@ _Text = Annotated[
         "scroll: keys to hold meanwhile."
     ),
 ]
-_CLICKS = {
+CLICKS = {
     "left_click": ("left", 1),
     "right_click": ("right", 1),
     "middle_click": ("middle", 1),
     "double_click": ("left", 2),
     "triple_click": ("left", 3),
 }
-_DIRECTIONS = {"up": (0, -1), "down": (0, 1), "left": (-1, 0), "right": (1, 0)}
+DIRECTIONS = {"up": (0, -1), "down": (0, 1), "left": (-1, 0), "right": (1, 0)}
 
 
 class PixelTool:
@@ -82,6 +82,7 @@ class PixelTool:
         scroll_amount: Annotated[int, Meta(ge=0, description="Notches of the wheel.")] = 3,
         duration: Annotated[float, Meta(description="Seconds.")] = 1,
         region: _Region | None = None,
+        repeat: Annotated[int, Meta(ge=1, description="How often to press the keys.")] = 1,
     ) -> ToolResult:
         def needs(name: str, value: T | None) -> T:
             if value is None:
@@ -111,7 +112,7 @@ class PixelTool:
                 ]
                 return await shown.act(actions.drag(path, modifiers=held))
             case "scroll":
-                dx, dy = _DIRECTIONS[needs("scroll_direction", scroll_direction)]
+                dx, dy = DIRECTIONS[needs("scroll_direction", scroll_direction)]
                 dx, dy = dx * scroll_amount, dy * scroll_amount
                 return await shown.act(
                     actions.scroll(*_at(coordinate), dx=dx, dy=dy, modifiers=held)
@@ -120,12 +121,12 @@ class PixelTool:
                 focus = [actions.click(*_at(coordinate))] if coordinate else []
                 return await shown.act(*focus, actions.type(needs("text", text)))
             case "key":
-                return await shown.act(actions.key(needs("text", text)))
+                return await shown.act(actions.key(needs("text", text), repeat))
             case "hold_key":
                 return await shown.act(actions.hold(needs("text", text), duration))
             case "wait":
                 return await shown.act(actions.wait(duration))
-        button, count = _CLICKS[action]
+        button, count = CLICKS[action]
         return await shown.act(
             actions.click(*_at(coordinate), count, button=button, modifiers=held)
         )
