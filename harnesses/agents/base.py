@@ -61,6 +61,13 @@ class Transcript:
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
+    def begin(self, system: str | None, prompt: Prompt) -> None:
+        if system:
+            self.messages.append({"role": "system", "content": system})
+        self.messages += (
+            [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+        )
+
     def count(self, input_tokens: int, output_tokens: int) -> None:
         self.input_tokens += input_tokens
         self.output_tokens += output_tokens
