@@ -118,7 +118,8 @@ class LiveSession:
         for name in self.facilities.first:
             if name == call.capability:
                 return
-            if self.world.has_started(name) or (name in self.granted and not self.parent):
+            waits = self.parent or self.facilities.loaded.capabilities[name].on_demand
+            if self.world.has_started(name) or (name in self.granted and not waits):
                 await (await self.world.service(name)).ready()
         # A controller may act for its agent, so in the agent's turn every call counts.
         if call.role is Role.AGENT or (self.play and self.play.state == SessionInfo.STATE_STARTED):

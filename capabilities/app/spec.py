@@ -23,6 +23,7 @@ class App(Capability):
     /workspace that holds the contents of `files`, a folder given relative to the environment file;
     with `shared`, in the agent's own. It is ready once `port` accepts a connection, `ready_path`
     there answers with a status below 400, and `ready_command` exits with 0: those that are given.
+    With `on_demand`, it starts only in sessions where the controller calls it.
     """
 
     kind = "app"
@@ -40,6 +41,7 @@ class App(Capability):
         ready_path: str | None = None,
         ready_command: wire.CommandLike | None = None,
         ready_timeout: float = 30.0,
+        on_demand: bool = False,
         name: str | None = None,
     ) -> None:
         super().__init__(name=name)
@@ -53,6 +55,7 @@ class App(Capability):
         variables = {"PYTHONUNBUFFERED": "1"} | ({"PORT": str(port)} if port else {})
         variables |= wire.checked_env(env)
         check = None if ready_command is None else wire.to_command(ready_command, None, variables)
+        self.on_demand = bool(on_demand)
         self._files = None if files is None else wire.path_text(files)
         self._recipe = Recipe(
             name=self.name,

@@ -1,22 +1,26 @@
-"""The workbench: shell tasks and an SO-101 arm, in one environment.
+"""The workbench: a shell, a browser, a desktop and an SO-101 arm, in one environment.
 
 capd eval examples/workbench/env.py --agent reference
 """
 
-from arm_tasks import PickPlace, Reach
+from arm_tasks import Handover, PickPlace, Push, Reach, Stack
+from browser_tasks import HELP_DESK, CloseDuplicate, HandOver
 from desktop_tasks import MoveContact, SaveOverdue
 from shell_tasks import RemoveDuplicates, RepairShop, SearchLogs
 
 import capd
-from capd.capabilities import Desktop, Robot, Shell
+from capd.capabilities import Browser, Desktop, Robot, Shell
 
-env = capd.Environment("workbench", [Shell(), Desktop(), Robot.sim("so101")])
+env = capd.Environment("workbench", [Shell(), Browser(), Desktop(), Robot.sim("so101"), HELP_DESK])
 
 for task in (SearchLogs, RemoveDuplicates, RepairShop):
     env.task(task, timeout=600, capabilities=["shell"])
 
+for task in (HandOver, CloseDuplicate):
+    env.task(task, timeout=600, capabilities=["browser"])
+
 for task in (MoveContact, SaveOverdue):
     env.task(task, timeout=600, capabilities=["desktop"])
 
-for task in (Reach, PickPlace):
+for task in (Reach, PickPlace, Push, Stack, Handover):
     env.task(task, timeout=600, capabilities=["robot"])

@@ -188,6 +188,8 @@ class Capability(abc.ABC):
     comes_first: ClassVar[bool] = False
     """If the task grants it, it starts and is `ready` before any other call reaches the sandbox.
     Several start in the environment's order. In a clean room it waits for a call of its own."""
+    on_demand = False
+    """It comes first only once a call of its own has started it."""
 
     def __init__(self, *, name: str | None = None) -> None:
         self.name = self.kind if name is None else name
