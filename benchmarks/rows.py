@@ -2,7 +2,17 @@
 
 from dataclasses import dataclass
 
-from benchmarks.targets import Target, at_least, at_most, at_most_mib, at_most_plus_physics
+from benchmarks.targets import (
+    ONE_SESSION,
+    SINGLE_STEPS,
+    Target,
+    at_least,
+    at_least_own,
+    at_most,
+    at_most_mib,
+    at_most_of_fastest,
+    at_most_plus_physics,
+)
 
 
 @dataclass(frozen=True)
@@ -45,7 +55,23 @@ _ROWS = (
         MS,
         at_most_plus_physics(2, "dm-env-rpc", peer_row="step"),
     ),
-    Row("robot", "step_with_frames", "Robot step, two frames"),
+    Row("robot", "step_with_frames", "Robot step, two frames", MS, at_most_of_fastest(1 / 2)),
+    Row(
+        "arm",
+        "chunked_steps",
+        "SO-101 steps with two cameras, in chunks of 16",
+        A_SECOND,
+        at_least_own(8, SINGLE_STEPS),
+    ),
+    Row(
+        "arm",
+        "parallel_steps",
+        "SO-101 steps with two cameras, in two sessions",
+        A_SECOND,
+        at_least_own(1.6, ONE_SESSION),
+    ),
+    Row("desktop", "desktop_png", "Desktop PNG, 1280 x 800", MS, at_most(1 / 8, "hud")),
+    Row("desktop_start", "first_desktop", "First desktop screenshot", MS, at_most(3, "bare-x")),
     Row("shell", "idle_server", "Idle server", MIB),
     Row("sessions", "idle_session", "Idle session", MIB, at_most_mib(5)),
 )

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from benchmarks.results import AS_SHIPPED, Results, Series
 
 BARE_PHYSICS = "bare physics"
+SINGLE_STEPS = "single steps"
+ONE_SESSION = "one session"
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,25 @@ def at_least(times: float, peer: str) -> Target:
         f"at least {ratio_text(times)} {peer}",
         lambda results, row: (
             ours(results, row) >= times * best(results[row][peer], higher_is_better=True)
+        ),
+    )
+
+
+def at_most_of_fastest(share: float) -> Target:
+    def met(results: Results, row: str) -> bool:
+        peers = [best(series) for name, series in results[row].items() if name != "capd"]
+        if not peers:
+            raise KeyError(row)
+        return ours(results, row) <= share * min(peers)
+
+    return Target(f"at most {ratio_text(share)} the fastest peer", met)
+
+
+def at_least_own(times: float, setting: str) -> Target:
+    return Target(
+        f"at least {ratio_text(times)} {setting}",
+        lambda results, row: (
+            ours(results, row) >= times * statistics.median(results[row]["capd"][setting])
         ),
     )
 

@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class RobotValue(_message.Message):
-    __slots__ = ("array", "flag", "integer", "number", "text", "list", "tuple", "record")
+    __slots__ = ("array", "flag", "integer", "number", "text", "list", "tuple", "record", "scalar", "data")
     class Items(_message.Message):
         __slots__ = ("items",)
         ITEMS_FIELD_NUMBER: _ClassVar[int]
@@ -22,6 +22,8 @@ class RobotValue(_message.Message):
     LIST_FIELD_NUMBER: _ClassVar[int]
     TUPLE_FIELD_NUMBER: _ClassVar[int]
     RECORD_FIELD_NUMBER: _ClassVar[int]
+    SCALAR_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
     array: _common_pb2.Array
     flag: bool
     integer: int
@@ -30,23 +32,27 @@ class RobotValue(_message.Message):
     list: RobotValue.Items
     tuple: RobotValue.Items
     record: RobotRecord
-    def __init__(self, array: _Optional[_Union[_common_pb2.Array, _Mapping]] = ..., flag: bool = ..., integer: _Optional[int] = ..., number: _Optional[float] = ..., text: _Optional[str] = ..., list: _Optional[_Union[RobotValue.Items, _Mapping]] = ..., tuple: _Optional[_Union[RobotValue.Items, _Mapping]] = ..., record: _Optional[_Union[RobotRecord, _Mapping]] = ...) -> None: ...
+    scalar: _common_pb2.Array
+    data: bytes
+    def __init__(self, array: _Optional[_Union[_common_pb2.Array, _Mapping]] = ..., flag: bool = ..., integer: _Optional[int] = ..., number: _Optional[float] = ..., text: _Optional[str] = ..., list: _Optional[_Union[RobotValue.Items, _Mapping]] = ..., tuple: _Optional[_Union[RobotValue.Items, _Mapping]] = ..., record: _Optional[_Union[RobotRecord, _Mapping]] = ..., scalar: _Optional[_Union[_common_pb2.Array, _Mapping]] = ..., data: _Optional[bytes] = ...) -> None: ...
 
 class RobotRecord(_message.Message):
     __slots__ = ("fields",)
     class Field(_message.Message):
-        __slots__ = ("name", "value")
+        __slots__ = ("name", "value", "key")
         NAME_FIELD_NUMBER: _ClassVar[int]
         VALUE_FIELD_NUMBER: _ClassVar[int]
+        KEY_FIELD_NUMBER: _ClassVar[int]
         name: str
         value: RobotValue
-        def __init__(self, name: _Optional[str] = ..., value: _Optional[_Union[RobotValue, _Mapping]] = ...) -> None: ...
+        key: RobotValue
+        def __init__(self, name: _Optional[str] = ..., value: _Optional[_Union[RobotValue, _Mapping]] = ..., key: _Optional[_Union[RobotValue, _Mapping]] = ...) -> None: ...
     FIELDS_FIELD_NUMBER: _ClassVar[int]
     fields: _containers.RepeatedCompositeFieldContainer[RobotRecord.Field]
     def __init__(self, fields: _Optional[_Iterable[_Union[RobotRecord.Field, _Mapping]]] = ...) -> None: ...
 
 class RobotSpace(_message.Message):
-    __slots__ = ("box",)
+    __slots__ = ("box", "discrete", "multi_discrete", "multi_binary", "text", "dict", "tuple", "one_of", "sequence", "graph")
     class Box(_message.Message):
         __slots__ = ("dtype", "shape", "low", "high", "names", "units")
         DTYPE_FIELD_NUMBER: _ClassVar[int]
@@ -62,16 +68,74 @@ class RobotSpace(_message.Message):
         names: _containers.RepeatedScalarFieldContainer[str]
         units: _containers.RepeatedScalarFieldContainer[str]
         def __init__(self, dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., low: _Optional[_Union[_common_pb2.Array, _Mapping]] = ..., high: _Optional[_Union[_common_pb2.Array, _Mapping]] = ..., names: _Optional[_Iterable[str]] = ..., units: _Optional[_Iterable[str]] = ...) -> None: ...
+    class MultiBinary(_message.Message):
+        __slots__ = ("shape", "flat")
+        SHAPE_FIELD_NUMBER: _ClassVar[int]
+        FLAT_FIELD_NUMBER: _ClassVar[int]
+        shape: _containers.RepeatedScalarFieldContainer[int]
+        flat: bool
+        def __init__(self, shape: _Optional[_Iterable[int]] = ..., flat: bool = ...) -> None: ...
+    class Text(_message.Message):
+        __slots__ = ("min_length", "max_length", "charset")
+        MIN_LENGTH_FIELD_NUMBER: _ClassVar[int]
+        MAX_LENGTH_FIELD_NUMBER: _ClassVar[int]
+        CHARSET_FIELD_NUMBER: _ClassVar[int]
+        min_length: int
+        max_length: int
+        charset: str
+        def __init__(self, min_length: _Optional[int] = ..., max_length: _Optional[int] = ..., charset: _Optional[str] = ...) -> None: ...
+    class Named(_message.Message):
+        __slots__ = ("parts",)
+        PARTS_FIELD_NUMBER: _ClassVar[int]
+        parts: _containers.RepeatedCompositeFieldContainer[RobotSpec.Part]
+        def __init__(self, parts: _Optional[_Iterable[_Union[RobotSpec.Part, _Mapping]]] = ...) -> None: ...
+    class Several(_message.Message):
+        __slots__ = ("spaces",)
+        SPACES_FIELD_NUMBER: _ClassVar[int]
+        spaces: _containers.RepeatedCompositeFieldContainer[RobotSpace]
+        def __init__(self, spaces: _Optional[_Iterable[_Union[RobotSpace, _Mapping]]] = ...) -> None: ...
+    class Sequence(_message.Message):
+        __slots__ = ("space", "stack")
+        SPACE_FIELD_NUMBER: _ClassVar[int]
+        STACK_FIELD_NUMBER: _ClassVar[int]
+        space: RobotSpace
+        stack: bool
+        def __init__(self, space: _Optional[_Union[RobotSpace, _Mapping]] = ..., stack: bool = ...) -> None: ...
+    class Graph(_message.Message):
+        __slots__ = ("node", "edge")
+        NODE_FIELD_NUMBER: _ClassVar[int]
+        EDGE_FIELD_NUMBER: _ClassVar[int]
+        node: RobotSpace
+        edge: RobotSpace
+        def __init__(self, node: _Optional[_Union[RobotSpace, _Mapping]] = ..., edge: _Optional[_Union[RobotSpace, _Mapping]] = ...) -> None: ...
     BOX_FIELD_NUMBER: _ClassVar[int]
+    DISCRETE_FIELD_NUMBER: _ClassVar[int]
+    MULTI_DISCRETE_FIELD_NUMBER: _ClassVar[int]
+    MULTI_BINARY_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    DICT_FIELD_NUMBER: _ClassVar[int]
+    TUPLE_FIELD_NUMBER: _ClassVar[int]
+    ONE_OF_FIELD_NUMBER: _ClassVar[int]
+    SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    GRAPH_FIELD_NUMBER: _ClassVar[int]
     box: RobotSpace.Box
-    def __init__(self, box: _Optional[_Union[RobotSpace.Box, _Mapping]] = ...) -> None: ...
+    discrete: RobotSpace.Box
+    multi_discrete: RobotSpace.Box
+    multi_binary: RobotSpace.MultiBinary
+    text: RobotSpace.Text
+    dict: RobotSpace.Named
+    tuple: RobotSpace.Several
+    one_of: RobotSpace.Several
+    sequence: RobotSpace.Sequence
+    graph: RobotSpace.Graph
+    def __init__(self, box: _Optional[_Union[RobotSpace.Box, _Mapping]] = ..., discrete: _Optional[_Union[RobotSpace.Box, _Mapping]] = ..., multi_discrete: _Optional[_Union[RobotSpace.Box, _Mapping]] = ..., multi_binary: _Optional[_Union[RobotSpace.MultiBinary, _Mapping]] = ..., text: _Optional[_Union[RobotSpace.Text, _Mapping]] = ..., dict: _Optional[_Union[RobotSpace.Named, _Mapping]] = ..., tuple: _Optional[_Union[RobotSpace.Several, _Mapping]] = ..., one_of: _Optional[_Union[RobotSpace.Several, _Mapping]] = ..., sequence: _Optional[_Union[RobotSpace.Sequence, _Mapping]] = ..., graph: _Optional[_Union[RobotSpace.Graph, _Mapping]] = ...) -> None: ...
 
 class RobotSpecRequest(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
 class RobotSpec(_message.Message):
-    __slots__ = ("name", "action", "observation", "control_hz", "live")
+    __slots__ = ("name", "action", "observation", "control_hz", "live", "intrinsics", "bare")
     class Part(_message.Message):
         __slots__ = ("name", "space")
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -79,17 +143,28 @@ class RobotSpec(_message.Message):
         name: str
         space: RobotSpace
         def __init__(self, name: _Optional[str] = ..., space: _Optional[_Union[RobotSpace, _Mapping]] = ...) -> None: ...
+    class IntrinsicsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: _common_pb2.Array
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[_common_pb2.Array, _Mapping]] = ...) -> None: ...
     NAME_FIELD_NUMBER: _ClassVar[int]
     ACTION_FIELD_NUMBER: _ClassVar[int]
     OBSERVATION_FIELD_NUMBER: _ClassVar[int]
     CONTROL_HZ_FIELD_NUMBER: _ClassVar[int]
     LIVE_FIELD_NUMBER: _ClassVar[int]
+    INTRINSICS_FIELD_NUMBER: _ClassVar[int]
+    BARE_FIELD_NUMBER: _ClassVar[int]
     name: str
     action: RobotSpace
     observation: _containers.RepeatedCompositeFieldContainer[RobotSpec.Part]
     control_hz: float
     live: bool
-    def __init__(self, name: _Optional[str] = ..., action: _Optional[_Union[RobotSpace, _Mapping]] = ..., observation: _Optional[_Iterable[_Union[RobotSpec.Part, _Mapping]]] = ..., control_hz: _Optional[float] = ..., live: bool = ...) -> None: ...
+    intrinsics: _containers.MessageMap[str, _common_pb2.Array]
+    bare: bool
+    def __init__(self, name: _Optional[str] = ..., action: _Optional[_Union[RobotSpace, _Mapping]] = ..., observation: _Optional[_Iterable[_Union[RobotSpec.Part, _Mapping]]] = ..., control_hz: _Optional[float] = ..., live: bool = ..., intrinsics: _Optional[_Mapping[str, _common_pb2.Array]] = ..., bare: bool = ...) -> None: ...
 
 class RobotCameras(_message.Message):
     __slots__ = ("names",)
@@ -114,8 +189,15 @@ class RobotObserveRequest(_message.Message):
     def __init__(self, cameras: _Optional[_Union[RobotCameras, _Mapping]] = ...) -> None: ...
 
 class RobotObservation(_message.Message):
-    __slots__ = ("parts", "frames")
+    __slots__ = ("parts", "frames", "depths", "info")
     class FramesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: _common_pb2.Array
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[_common_pb2.Array, _Mapping]] = ...) -> None: ...
+    class DepthsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
         VALUE_FIELD_NUMBER: _ClassVar[int]
@@ -124,9 +206,13 @@ class RobotObservation(_message.Message):
         def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[_common_pb2.Array, _Mapping]] = ...) -> None: ...
     PARTS_FIELD_NUMBER: _ClassVar[int]
     FRAMES_FIELD_NUMBER: _ClassVar[int]
+    DEPTHS_FIELD_NUMBER: _ClassVar[int]
+    INFO_FIELD_NUMBER: _ClassVar[int]
     parts: RobotRecord
     frames: _containers.MessageMap[str, _common_pb2.Array]
-    def __init__(self, parts: _Optional[_Union[RobotRecord, _Mapping]] = ..., frames: _Optional[_Mapping[str, _common_pb2.Array]] = ...) -> None: ...
+    depths: _containers.MessageMap[str, _common_pb2.Array]
+    info: RobotRecord
+    def __init__(self, parts: _Optional[_Union[RobotRecord, _Mapping]] = ..., frames: _Optional[_Mapping[str, _common_pb2.Array]] = ..., depths: _Optional[_Mapping[str, _common_pb2.Array]] = ..., info: _Optional[_Union[RobotRecord, _Mapping]] = ...) -> None: ...
 
 class RobotStepRequest(_message.Message):
     __slots__ = ("action", "cameras")

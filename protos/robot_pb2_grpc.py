@@ -70,7 +70,7 @@ class RobotServicer(object):
     """Missing associated documentation comment in .proto file."""
 
     def Spec(self, request, context):
-        """What the robot takes and gives. It never changes.
+        """What the robot takes and gives. Only Reset can change it, by choosing another scene.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -1,4 +1,4 @@
-"""A robot: the simulated SO-101, or a backend of your own."""
+"""A robot: the SO-101, an MJCF model, a Gymnasium environment, or a backend of your own."""
 
 from typing import TYPE_CHECKING
 

@@ -25,6 +25,17 @@ class Outcome:
     """Why the episode ended, if it did."""
     info: Mapping[str, Any] = field(default_factory=dict)
 
+    def _notes(self, clamped: Mapping[str, Any]) -> dict[str, Any]:
+        """The `info` that the agent gets."""
+        info = dict(self.info)
+        if clamped:
+            info["clamped"] = clamped
+        if self.success is not None:
+            info.setdefault("success", bool(self.success))
+        if self.reason:
+            info["reason"] = self.reason
+        return info
+
 
 class Backend(abc.ABC):
     """One robot for one session, in a worker process, so its methods may block.
@@ -34,15 +45,21 @@ class Backend(abc.ABC):
     other exception counts as a crash.
     """
 
-    @abc.abstractmethod
-    def spec(self) -> RobotSpec: ...
+    _keeps_floats = False  # its actions keep the precision that they came in
 
     @abc.abstractmethod
-    def reset(self, seed: int | None, options: Mapping[str, Any]) -> None:
-        """Begins an episode. The first has a seed; None means that the random stream goes on."""
+    def spec(self) -> RobotSpec:
+        """Asked again after each reset, which may change it."""
 
     @abc.abstractmethod
-    def step(self, action: NDArray[Any]) -> Outcome:
+    def reset(self, seed: int | None, options: Mapping[str, Any]) -> Mapping[str, Any] | None:
+        """Begins an episode. The first has a seed; None means that the random stream goes on.
+
+        It may return notes for the agent, as Gymnasium's `info`.
+        """
+
+    @abc.abstractmethod
+    def step(self, action: Any) -> Outcome:
         """Applies a finite action that has the spec's shape, type and bounds."""
 
     @abc.abstractmethod
@@ -52,6 +69,10 @@ class Backend(abc.ABC):
     def render(self, camera: str) -> NDArray[Any]:
         """The spec's part `image.<camera>`. It is called only for frames that are wanted."""
         raise NotImplementedError(f"the spec has the camera {camera!r}, so define render()")
+
+    def depth(self, camera: str) -> NDArray[Any]:
+        """The spec's part `depth.<camera>`. It is called just after `render(camera)`."""
+        raise NotImplementedError(f"the spec has depth.{camera}, so define depth()")
 
     def hold(self, last: Any) -> Any:
         """The action for a step of the live clock that no action has come for.

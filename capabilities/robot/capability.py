@@ -3,10 +3,12 @@
 import contextlib
 import functools
 import importlib.util
+import os
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
-from capd.capabilities.robot import gl
+from capd.capabilities.robot import choices, gl
 from capd.core import errors
 from capd.core.capability import Capability, Host, Link, OpenService, Service, World
 from capd.core.limits import require_positive
@@ -17,14 +19,11 @@ if TYPE_CHECKING:
     from capd.capabilities.robot.client import RobotClient
     from capd.capabilities.robot.spaces import Clock
 
-_SCENES = ("empty", "reach", "pick_place")
-_CAMERAS = ("front", "wrist")
-_FRAME_SIZE = (320, 240)
-_MAX_FRAME_SIDE = 2048
+_SO101_CAMERAS = ("front", "wrist")
 
 
 class Robot(Capability):
-    """A robot that a `Backend` drives. `Robot.sim` gives a ready-made one.
+    """A robot that a `Backend` drives. `Robot.sim` and `Robot.gym` give ready-made ones.
 
     `backend` is a `Backend` subclass, or a function that returns an instance of one. It is called
     for each session, in a worker process. A backend that takes over `timeout` seconds to start,
@@ -57,32 +56,89 @@ class Robot(Capability):
         self._timeout = timeout
         self._packages = ["numpy"]
         self._renders = False
+        self._tried_first = False  # so that a wrong id or model stops the daemon from starting
 
     @classmethod
     def sim(
         cls,
-        model: str,
+        model: str | os.PathLike[str],
         *,
-        scene: str = "empty",
+        scene: str | None = None,
         cameras: Iterable[str] | Mapping[str, tuple[int, int]] | None = None,
+        depth: bool = False,
+        randomize: bool | Iterable[str] = False,
+        control_hz: float = 50.0,
         clock: "Clock" = "lockstep",
+        timeout: float = 60.0,
         name: str | None = None,
     ) -> Self:
-        """An arm simulated by MuJoCo. `model` is "so101".
+        """A robot simulated by MuJoCo. `model` is "so101", or the path of an MJCF file.
 
-        `scene` is "empty", "reach" or "pick_place"; `reset(options={"scene": ...})` picks another
-        for one episode. `cameras` holds "front" and "wrist" (by default both, at 320 x 240), or
-        maps each to its (width, height).
+        The SO-101's `scene` is "empty", "reach", "pick_place", "push", "stack" or "handover".
+        `cameras` names some (by default all, at 320 x 240), or maps each to its (width, height).
+        `depth` adds each one's depth image and pose. `randomize` is True, or any of "poses",
+        "colors", "light" and "friction". `reset(options=...)` can choose the `scene` and
+        `randomize` for one episode.
         """
-        if model != "so101":
-            raise errors.unknown("simulated robot", model, ["so101"])
-        if scene not in _SCENES:
-            raise errors.unknown("scene", scene, _SCENES)
-        sizes = _frame_sizes(_CAMERAS if cameras is None else cameras)
-        robot = cls(functools.partial(_simulated_so101, scene, sizes), clock=clock, name=name)
-        robot.harnesses = ("arm",)
+        require_positive("Robot.sim(control_hz=)", control_hz)
+        sizes = None if cameras is None else choices.frame_sizes(cameras)
+        if model == "so101":
+            if (scene := "empty" if scene is None else scene) not in choices.SCENES:
+                raise errors.unknown("scene", scene, choices.SCENES)
+            sizes = choices.frame_sizes(_SO101_CAMERAS) if sizes is None else sizes
+            for camera in sizes.keys() - {*_SO101_CAMERAS, "overview"}:
+                raise errors.unknown("camera", camera, _SO101_CAMERAS)
+        elif not isinstance(model, str | os.PathLike) or not Path(model).suffix:
+            raise errors.unknown("simulated robot", model, ["so101", "the path of an MJCF file"])
+        elif scene is not None:
+            raise errors.InvalidArgument("An MJCF file is its own scene, so leave out scene=.")
+        settings = {
+            "depth": depth,
+            "randomize": choices.variations(randomize),
+            "control_hz": control_hz,
+        }
+        backend = functools.partial(_simulator, model, scene, sizes, **settings)
+        robot = cls(backend, clock=clock, timeout=timeout, name=name)
+        robot.harnesses = ("arm",) if scene else ()
         robot._packages += ["mujoco", "PIL"]
         robot._renders = bool(sizes)
+        robot._tried_first = not scene
+        return robot
+
+    @classmethod
+    def gym(
+        cls,
+        id_or_factory: str | Callable[..., Any],
+        /,
+        *,
+        python: str | os.PathLike[str] | None = None,
+        control_hz: float | None = None,
+        hold: Any = None,
+        clock: "Clock" = "lockstep",
+        timeout: float = 60.0,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> Self:
+        """A Gymnasium environment: an id, a function that makes one, or "FILE.py:FUNCTION".
+
+        `kwargs` go to it, and `render_mode="rgb_array"` gives the camera "render". `python` is
+        another interpreter to run it in, which needs Gymnasium and NumPy but not capd. On the live
+        clock, `hold` is the action for a late step, instead of the last one again.
+        """
+        if not (isinstance(id_or_factory, str) or callable(id_or_factory)):
+            raise errors.InvalidArgument(
+                'Robot.gym takes an id, such as "CartPole-v1", or a function that makes an '
+                f"environment for each session, not {id_or_factory!r:.80}."
+            )
+        if not isinstance(python, str | os.PathLike | None):
+            raise errors.InvalidArgument(f"python= is an interpreter's path, not {python!r:.80}.")
+        if control_hz is not None:
+            require_positive("Robot.gym(control_hz=)", control_hz)
+        interpreter = None if python is None else os.fspath(python)
+        backend = functools.partial(_gym, id_or_factory, kwargs, interpreter, control_hz, hold)
+        robot = cls(backend, clock=clock, timeout=timeout, name=name)
+        robot._packages += [] if python else ["gymnasium"]
+        robot._tried_first = True
         return robot
 
     @contextlib.asynccontextmanager
@@ -99,6 +155,8 @@ class Robot(Capability):
             return RobotService(Loan(pool, world.seed, self._timeout))
 
         try:
+            if self._tried_first:
+                await Loan(pool, 0, self._timeout).try_out()
             yield open_service
         finally:
             pool.close()
@@ -119,36 +177,28 @@ class Robot(Capability):
         return [f"MuJoCo {mujoco.__version__}", gl.describe()]
 
 
-def _simulated_so101(scene: str, cameras: Mapping[str, tuple[int, int]]) -> "Backend":
+def _simulator(
+    model: str | os.PathLike[str],
+    scene: str | None,
+    cameras: Mapping[str, tuple[int, int]] | None,
+    **settings: Any,
+) -> "Backend":
+    from capd.capabilities.robot.scene import users_scene
     from capd.capabilities.robot.simulator import Simulator
     from capd.capabilities.robot.so101.scenes import SCENES
 
-    return Simulator("so101", SCENES, scene, cameras)
+    if scene:
+        return Simulator("so101", SCENES, scene, cameras, **settings)
+    path = Path(model).expanduser().absolute()
+    return Simulator(path.stem, {path.stem: users_scene(path)}, path.stem, cameras, **settings)
+
+
+def _gym(*settings: Any) -> "Backend":
+    from capd.capabilities.robot.gym.backend import GymBackend, Settings
+
+    return GymBackend(Settings(*settings))
 
 
 def _require(packages: Iterable[str], needed_for: str) -> None:
     if not all(importlib.util.find_spec(package) for package in packages):
         raise errors.missing_extra("robot", needed_for)
-
-
-def _frame_sizes(cameras: object) -> dict[str, tuple[int, int]]:
-    if isinstance(cameras, str) or not isinstance(cameras, Iterable):
-        raise errors.InvalidArgument(
-            'cameras is a list of names, such as ["front"], or maps each name to its '
-            f"(width, height). It cannot be {cameras!r:.80}."
-        )
-    sizes = {}
-    for camera in cameras:
-        if camera not in _CAMERAS:
-            raise errors.unknown("camera", camera, _CAMERAS)
-        match cameras[camera] if isinstance(cameras, Mapping) else _FRAME_SIZE:
-            case [int(width), int(height)] if all(
-                0 < side <= _MAX_FRAME_SIDE for side in (width, height)
-            ):
-                sizes[camera] = (int(width), int(height))
-            case size:
-                raise errors.InvalidArgument(
-                    f"The size of camera {camera!r} is (width, height), each from 1 to "
-                    f"{_MAX_FRAME_SIDE} pixels, not {size!r:.80}."
-                )
-    return sizes

@@ -7,15 +7,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from numpy.typing import ArrayLike, NDArray
+from google.protobuf.message import Message
 
-from capd.capabilities.robot import values
-from capd.capabilities.robot.spaces import FRAME_PREFIX, RobotSpec
+from capd.capabilities.robot import bulk, values
+from capd.capabilities.robot.spaces import RobotSpec
 from capd.core.capability import Link
 from capd.core.errors import InvalidArgument
 from capd.protos import robot_pb2 as pb
 
-Observation: TypeAlias = dict[str, NDArray[Any]]
+Observation: TypeAlias = dict[str, Any]
+"""Arrays by name. A part whose space is a Tuple, Dict or Text keeps that form."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class RobotClient:
 
     async def spec(self) -> RobotSpec:
         """The action's and the observation's shapes, names, units and bounds, and the rate."""
-        spec = await self._link.call("Spec", pb.RobotSpecRequest(), pb.RobotSpec)
+        spec = await self._call("Spec", pb.RobotSpecRequest(), pb.RobotSpec)
         return RobotSpec._from_wire(spec)
 
     async def reset(
@@ -87,6 +88,16 @@ class RobotClient:
 
         With no `seed`, the first reset takes the session's and later ones go on with the stream.
         """
+        return (await self.begin(seed, options, cameras=cameras)).observation
+
+    async def begin(
+        self,
+        seed: int | None = None,
+        options: Mapping[str, Any] | None = None,
+        *,
+        cameras: Iterable[str] | None = None,
+    ) -> Step:
+        """As `reset`, but it gives a `Step` of no actions, with the reset's `info`."""
         request = pb.RobotResetRequest(cameras=_choice(cameras))
         if seed is not None:
             if not (isinstance(seed, numbers.Integral) and 0 <= int(seed) < 1 << 64):
@@ -100,26 +111,30 @@ class RobotClient:
                     f'options is a dict, such as {{"scene": "reach"}}, not {options!r:.80}.'
                 )
             values.write_record(request.options, options)
-        return _observation(await self._link.call("Reset", request, pb.RobotObservation))
+        parsed = await self._call("Reset", request, bulk.ParsedObservation)
+        observation = bulk.read_observation(parsed.message, parsed.frames)
+        return Step(observation, 0.0, False, False, values.read_record(parsed.message.info), 0)
 
     async def observe(self, *, cameras: Iterable[str] | None = None) -> Observation:
         """What the robot senses now, even while a chunk plays."""
         request = pb.RobotObserveRequest(cameras=_choice(cameras))
-        return _observation(await self._link.call("Observe", request, pb.RobotObservation))
+        parsed = await self._call("Observe", request, bulk.ParsedObservation)
+        return bulk.read_observation(parsed.message, parsed.frames)
 
-    async def step(self, action: ArrayLike, *, cameras: Iterable[str] | None = None) -> Step:
+    async def step(self, action: Any, *, cameras: Iterable[str] | None = None) -> Step:
         """Applies an action for one control period, clamped to the spec's bounds.
 
         Raises `InvalidArgument` for a wrong shape, NaN or infinity, and `WrongState` once the
         episode has ended. Then nothing moves.
         """
         request = pb.RobotStepRequest(cameras=_choice(cameras))
-        values.write_array(request.action.array, values.numbers(action, "An action"))
-        return _step(await self._link.call("Step", request, pb.RobotStep))
+        values.write_actions(request.action, action, "An action")
+        parsed = await self._call("Step", request, bulk.ParsedStep)
+        return _step(parsed.message, parsed.frames)
 
     async def play(
         self,
-        actions: ArrayLike,
+        actions: Any,
         *,
         cameras: Iterable[str] | None = None,
         history: bool = False,
@@ -137,19 +152,19 @@ class RobotClient:
         request = pb.RobotPlayRequest(
             cameras=_choice(cameras if indices else ()), history=bool(history), frames_at=indices
         )
-        values.write_array(request.actions.array, values.numbers(actions, "A chunk of actions"))
+        values.write_actions(request.actions, actions, "A chunk of actions")
         request.after = self._unanswered
         request.ticket = self._unanswered = self._ticket = self._ticket + 1
         try:
-            # The daemon holds each action to a deadline, so a long chunk needs none of its own.
-            return _step(await self._link.call("Play", request, pb.RobotStep, timeout=None))
+            parsed = await self._call("Play", request, bulk.ParsedStep)
+            return _step(parsed.message, parsed.frames)
         finally:
             if self._unanswered == request.ticket:
                 self._unanswered = 0
 
     async def state(self) -> RobotState:
         """The scene's truth, the return and success. For the controller only."""
-        state = await self._link.call("State", pb.RobotStateRequest(), pb.RobotState)
+        state = await self._call("State", pb.RobotStateRequest(), pb.RobotState)
         truth = values.read_record(state.truth)
         return RobotState(
             state.success,
@@ -161,6 +176,10 @@ class RobotClient:
             state.overruns,
         )
 
+    async def _call(self, method: str, request: Message, response: Any) -> Any:
+        # The daemon holds the backend to `Robot(timeout=)`, so a call needs no deadline of its own.
+        return await self._link.call(method, request, response, timeout=None)
+
 
 def _choice(cameras: Iterable[str] | None) -> pb.RobotCameras | None:
     if cameras is None:
@@ -168,13 +187,6 @@ def _choice(cameras: Iterable[str] | None) -> pb.RobotCameras | None:
     if isinstance(cameras, str) or not isinstance(cameras, Iterable):
         raise InvalidArgument(f'cameras is a list, such as ["front"], not {cameras!r:.80}.')
     return pb.RobotCameras(names=[str(camera) for camera in cameras])
-
-
-def _observation(wire: pb.RobotObservation) -> Observation:
-    observation = values.read_record(wire.parts)
-    for camera in sorted(wire.frames):
-        observation[FRAME_PREFIX + camera] = values.read_array(wire.frames[camera])
-    return observation
 
 
 def _indices(frames_at: Iterable[int]) -> list[int]:
@@ -189,9 +201,9 @@ def _indices(frames_at: Iterable[int]) -> list[int]:
     )
 
 
-def _step(wire: pb.RobotStep) -> Step:
-    observation = _observation(wire.observation)
-    history = [_step(entry) for entry in wire.history]
+def _step(wire: pb.RobotStep, frames: Mapping[str, Any]) -> Step:
+    observation = bulk.read_observation(wire.observation, frames)
+    history = [_step(entry, {}) for entry in wire.history]
     if history:
         history[-1] = dataclasses.replace(history[-1], observation=observation)
     return Step(

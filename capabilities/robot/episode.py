@@ -1,5 +1,6 @@
 """An episode's accounts, and the one place where an action reaches a backend."""
 
+import copy
 import math
 from typing import Any, TypeVar
 
@@ -32,9 +33,11 @@ class Episode:
 
     def apply(self, wanted: Any) -> dict[str, Any]:
         """Takes one step with a checked action. Gives what was clamped, by name."""
-        action, clamped = actions.clamp(self.spec.action, wanted)
-        self.action = action.copy()  # a backend may write to the one that it gets
-        outcome = returned(self.backend.step(action), Outcome, "A backend's step()")
+        clamped: dict[str, Any] = {}
+        action = actions.clamp(self.spec.action, wanted, clamped, self.backend._keeps_floats)
+        given = copy.deepcopy(action)  # a backend may write to it
+        outcome = returned(self.backend.step(given), Outcome, "A backend's step()")
+        self.action = action
         if not math.isfinite(self.total_reward + float(outcome.reward)):
             outcome = Outcome(
                 truncated=True, reason=f"the backend gave the reward {float(outcome.reward)}"

@@ -4,10 +4,12 @@ MuJoCo's own contexts go through PyOpenGL, which binds to one platform as it is 
 These call the libraries directly, so it does not matter what an environment file has imported.
 """
 
+import contextlib
 import ctypes
 import functools
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from ctypes import byref, c_char_p, c_int, c_void_p
 from typing import Any, TypeVar
 
@@ -20,10 +22,11 @@ _EGL_RENDERABLE_TYPE, _EGL_OPENGL_BIT = 0x3040, 8
 _EGL_NONE, _EGL_OPENGL_API, _EGL_PLATFORM_DEVICE = 0x3038, 0x30A2, 0x313F
 _MAX_DEVICES = 64
 _T = TypeVar("_T")
+_turn = threading.Lock()
 
 
 class _Context:
-    """Current from its making to the process's end. Making one raises `OSError` if it cannot."""
+    """It is current once it is made. Making one raises `OSError` if it cannot."""
 
     label: str
     library: str
@@ -39,6 +42,10 @@ class _Context:
     def renderer(self) -> str:
         return str(self._function("glGetString", c_char_p)(_GL_RENDERER).decode())
 
+    def make_current(self, current: bool) -> bool:
+        """Takes it for this thread, or lets go of it."""
+        raise NotImplementedError
+
     def _open(self) -> None:
         raise NotImplementedError
 
@@ -51,6 +58,11 @@ class _Context:
 
 class _Egl(_Context):
     label, library, _finder = "EGL", "libEGL.so.1", "eglGetProcAddress"
+
+    def make_current(self, current: bool) -> bool:
+        self._function("eglBindAPI")(_EGL_OPENGL_API)
+        context = self._context if current else None
+        return bool(self._function("eglMakeCurrent")(self._display, None, None, context))
 
     def _open(self) -> None:
         found, count = (c_void_p * _MAX_DEVICES)(), c_int()
@@ -81,18 +93,22 @@ class _Egl(_Context):
         ):
             return False
         context = self._function("eglCreateContext", c_void_p)(display, config, None, None)
-        make_current = self._function("eglMakeCurrent")
-        return bool(context and make_current(display, None, None, c_void_p(context)))
+        self._display, self._context = display, c_void_p(context)
+        return bool(context) and self.make_current(True)
 
 
 class _OsMesa(_Context):
     label, library, _finder = "OSMesa", "libOSMesa.so.8", "OSMesaGetProcAddress"
 
+    def make_current(self, current: bool) -> bool:
+        bind = self._function("OSMesaMakeCurrent", ctypes.c_ubyte)
+        context, pixel = (self._context, self._pixel) if current else (None, None)
+        return bool(bind(context, pixel, _GL_UNSIGNED_BYTE, 1, 1))
+
     def _open(self) -> None:
-        context = self._function("OSMesaCreateContext", c_void_p)(_GL_RGBA, None)
+        self._context = c_void_p(self._function("OSMesaCreateContext", c_void_p)(_GL_RGBA, None))
         self._pixel = ctypes.create_string_buffer(4)  # frames go to MuJoCo's own buffers
-        make_current = self._function("OSMesaMakeCurrent", ctypes.c_ubyte)
-        if not (context and make_current(c_void_p(context), self._pixel, _GL_UNSIGNED_BYTE, 1, 1)):
+        if not (self._context and self.make_current(True)):
             raise OSError("OSMesa gives no OpenGL context")
 
 
@@ -101,10 +117,30 @@ def require_library() -> None:
     _first_that_works(lambda kind: ctypes.CDLL(kind.library))
 
 
+def choose_for_mujoco() -> None:
+    """Tells MuJoCo's own renderers, which others' environments use, how to do without a display."""
+    if not ("MUJOCO_GL" in os.environ or "DISPLAY" in os.environ):
+        with contextlib.suppress(errors.Unsupported):
+            label = _first_that_works(lambda kind: ctypes.CDLL(kind.library) and kind.label)
+            os.environ["MUJOCO_GL"] = label.lower()
+
+
 @functools.cache
 def open_context() -> _Context:
     """Opens this process's one context."""
     return _first_that_works(lambda kind: kind())
+
+
+@contextlib.contextmanager
+def borrowed() -> Iterator[None]:
+    """The context, in a process that is not ours, where other threads and libraries draw too."""
+    with _turn:
+        context = open_context()
+        context.make_current(True)
+        try:
+            yield
+        finally:
+            context.make_current(False)
 
 
 def describe() -> str:

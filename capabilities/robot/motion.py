@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence, Set
 from typing import Any
 
-from capd.capabilities.robot import reports, values
+from capd.capabilities.robot import bulk, orders, reports, values
 from capd.capabilities.robot.episode import Episode
 from capd.core import errors
 from capd.protos import robot_pb2 as pb
@@ -28,8 +28,9 @@ class Motion:
         self._history = history
         self._step = pb.RobotStep()
         self._clamped: dict[str, Any] = {}
+        self._history_frames: dict[int, bulk.Pieces] = {}
         self.allowed = len(actions)
-        self.result: pb.RobotStep | errors.Error | None = None
+        self.result: bulk.Pieces | errors.Error | None = None  # the reply
 
     def advance(self, episode: Episode) -> None:
         """Applies its next action, and sets `result` if that is its last."""
@@ -48,7 +49,8 @@ class Motion:
             last = ended or step.steps == self.allowed
             if not last:  # whose observation is the chunk's own, and travels once
                 cameras = self._cameras if index in self._frames_at else ()
-                reports.write_observation(entry.observation, episode.backend, cameras)
+                if frames := reports.observe(entry.observation, episode, cameras):
+                    self._history_frames[index] = frames
         if ended:
             self.finish(episode)
         elif step.steps == self.allowed:
@@ -71,5 +73,19 @@ class Motion:
         reports.write_outcome(step, outcome, self._clamped)
         wanted = LAST in self._frames_at or step.steps - 1 in self._frames_at
         cameras = self._cameras if wanted else ()
-        reports.write_observation(step.observation, episode.backend, cameras)
-        self.result = step
+        frames = reports.observe(step.observation, episode, cameras)
+        traced = step.SerializeToString()
+        if not (frames or self._history_frames):
+            self.result = orders.response([traced])
+            return
+        history: bulk.Pieces = []
+        for index, entry in enumerate(step.history):
+            pieces = _with_frames(entry, self._history_frames.get(index, []))
+            history += bulk.nested(pb.RobotStep.HISTORY_FIELD_NUMBER, pieces)
+        del step.history[:]
+        self.result = orders.response(_with_frames(step, frames) + history, traced)
+
+
+def _with_frames(step: pb.RobotStep, frames: bulk.Pieces) -> bulk.Pieces:
+    addition = bulk.nested(pb.RobotStep.OBSERVATION_FIELD_NUMBER, frames) if frames else []
+    return [step.SerializeToString(), *addition]

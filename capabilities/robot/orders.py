@@ -7,8 +7,10 @@ RobotStep once there is one, and until then by WAIT.
 
 import enum
 import struct
+from typing import TypeAlias
 
-from capd.core import errors
+from capd.core import errors, json_text
+from capd.core.encoded import Encoded
 from capd.protos import common_pb2
 
 NUMBER = struct.Struct("!Q")
@@ -32,24 +34,36 @@ class Order(bytes, enum.Enum):
 
 
 DONE = b"+"
+RESPONSE = b"="  # a NUMBER of bytes that the trace keeps instead, those bytes, and the message
 WAIT = b"."  # a NUMBER of microseconds until it is worth polling
 REFUSED = b"-"  # an Error message
 
-
-def refusal(error: errors.Error) -> bytes:
-    message = common_pb2.Error(kind=errors.kind_of(error), message=str(error))
-    return REFUSED + message.SerializeToString()
+Reply: TypeAlias = bytes | Encoded | float
 
 
-def wait(seconds: float) -> bytes:
-    return WAIT + NUMBER.pack(max(0, round(seconds * 1e6)))
+def response(message: list[bytes], traced: bytes = b"") -> list[bytes]:
+    return [RESPONSE + NUMBER.pack(len(traced)), traced, *message]
 
 
-def body_of(reply: bytes) -> bytes | float:
+def refusal(error: errors.Error) -> list[bytes]:
+    message = common_pb2.Error(kind=errors.kind_of(error), message=json_text.encodable(str(error)))
+    return [REFUSED, message.SerializeToString()]
+
+
+def wait(seconds: float) -> list[bytes]:
+    return [WAIT, NUMBER.pack(max(0, round(seconds * 1e6)))]
+
+
+def body_of(reply: bytes) -> Reply:
     """What was asked for, or the seconds to wait. Raises the error that a refusal carries."""
-    if reply[:1] == REFUSED:
+    kind = reply[:1]
+    if kind == REFUSED:
         error = common_pb2.Error.FromString(reply[1:])
         raise errors.from_kind(error.kind, error.message)
-    if reply[:1] == WAIT:
-        return float(NUMBER.unpack_from(reply, 1)[0] / 1e6)
-    return reply[1:]
+    if kind == DONE:
+        return reply[1:]
+    (number,) = NUMBER.unpack_from(reply, 1)
+    if kind == WAIT:
+        return float(number / 1e6)
+    rest = memoryview(reply)[1 + NUMBER.size :]
+    return Encoded(rest[number:], rest[:number] or None)

@@ -3,6 +3,7 @@
 import time
 from collections import deque
 
+from capd.capabilities.robot import actions
 from capd.capabilities.robot.backend import Outcome
 from capd.capabilities.robot.episode import Episode
 from capd.capabilities.robot.motion import Motion
@@ -116,7 +117,8 @@ class LivePlayer(Player):
             self._due = None
             return
         try:
-            episode.apply(episode.backend.hold(episode.action))
+            held = episode.backend.hold(episode.action)
+            episode.apply(actions.checked(episode.spec.action, held, "The holding action"))
         except errors.Crashed:
             raise
         except errors.Error as error:

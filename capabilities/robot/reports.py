@@ -6,31 +6,38 @@ from typing import Any
 
 import numpy as np
 
-from capd.capabilities.robot import values
-from capd.capabilities.robot.backend import Backend, Outcome
-from capd.capabilities.robot.spaces import FRAME_PREFIX, RobotSpec
+from capd.capabilities.robot import bulk, values
+from capd.capabilities.robot.backend import Outcome
+from capd.capabilities.robot.episode import Episode
+from capd.capabilities.robot.spaces import DEPTH_PREFIX, FRAME_PREFIX, Box, RobotSpec
 from capd.core import errors
 from capd.core.limits import MAX_MESSAGE_BYTES, MIB
 from capd.protos import robot_pb2 as pb
 
 
-def write_observation(wire: pb.RobotObservation, backend: Backend, cameras: Sequence[str]) -> None:
-    parts = backend.observe()
-    write_for_backend(wire.parts, {name: np.asarray(parts[name]) for name in parts}, "observe()")
+def observe(wire: pb.RobotObservation, episode: Episode, cameras: Sequence[str]) -> bulk.Pieces:
+    """Writes all but the frames, and gives those."""
+    backend, spaces = episode.backend, episode.spec.observation
+    parts = {
+        name: value if name in spaces and not isinstance(spaces[name], Box) else np.asarray(value)
+        for name, value in backend.observe().items()
+    }
+    wire.parts.SetInParent()
+    write_for_backend(wire.parts, parts, "observe()")
+    frames: bulk.Pieces = []
     for camera in cameras:
-        values.write_array(wire.frames[camera], backend.render(camera))
+        for prefix, render in ((FRAME_PREFIX, backend.render), (DEPTH_PREFIX, backend.depth)):
+            if prefix + camera in spaces:
+                frame = np.asarray(render(camera))
+                if frame.dtype.kind not in values.NUMERIC_KINDS:
+                    raise errors.Crashed(f"The backend's {prefix}{camera} is {frame!r:.80}.")
+                frames += bulk.write_frame(prefix, camera, frame)
+    return frames
 
 
 def write_outcome(wire: pb.RobotStep, outcome: Outcome, clamped: Mapping[str, Any]) -> None:
     wire.terminated, wire.truncated = bool(outcome.terminated), bool(outcome.truncated)
-    info = dict(outcome.info)
-    if clamped:
-        info["clamped"] = clamped
-    if outcome.success is not None:
-        info["success"] = bool(outcome.success)
-    if outcome.reason:
-        info["reason"] = outcome.reason
-    write_for_backend(wire.info, info, "step()")
+    write_for_backend(wire.info, outcome._notes(clamped), "step()")
 
 
 def write_for_backend(wire: pb.RobotRecord, record: Mapping[str, Any], method: str) -> None:
@@ -41,11 +48,17 @@ def write_for_backend(wire: pb.RobotRecord, record: Mapping[str, Any], method: s
         raise errors.Crashed(f"What the backend's {method} gave cannot be sent. {error}") from None
 
 
-def require_room(spec: RobotSpec, cameras: Sequence[str], times: int) -> None:
-    """Refuses frames that would not fit in the answer, while nothing has moved yet."""
-    size = times * sum(math.prod(spec.observation[FRAME_PREFIX + name].shape) for name in cameras)
+def require_room(spec: RobotSpec, cameras: Sequence[str], frames: int, states: int) -> None:
+    """Refuses a chunk whose answer would not fit in a message, while nothing has moved yet."""
+    size = 0
+    for name, space in spec.observation.items():
+        prefix, dot, camera = name.partition(".")
+        rendered = prefix + dot in (FRAME_PREFIX, DEPTH_PREFIX)
+        if isinstance(space, Box):
+            times = frames * (camera in cameras) if rendered else states
+            size += times * math.prod(space.shape) * space.dtype.itemsize
     if size > MAX_MESSAGE_BYTES - MIB:
         raise errors.LimitExceeded(
-            f"These frames would take {size // MIB} MiB, and an answer may have "
+            f"These frames and states would take {size // MIB} MiB, and an answer may have "
             f"{MAX_MESSAGE_BYTES // MIB} MiB. Ask for fewer, or play shorter chunks. Nothing moved."
         )

@@ -4,13 +4,12 @@ import dataclasses
 import select
 import socket
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
-
-import numpy as np
 
 from capd.capabilities.robot import actions, orders, reports, values
 from capd.capabilities.robot.backend import Backend
+from capd.capabilities.robot.bulk import Pieces
 from capd.capabilities.robot.episode import Episode, returned
 from capd.capabilities.robot.motion import LAST, Motion
 from capd.capabilities.robot.orders import DONE, NUMBER, Order
@@ -30,7 +29,7 @@ def answer_orders(
     arrivals = select.poll()
     arrivals.register(connection, select.POLLIN)
     while True:
-        crash = b""
+        crash: Pieces = []
         try:
             while runner and (idle := runner.keep_time()) is not None:
                 if arrivals.poll(idle * 1000):
@@ -43,23 +42,23 @@ def answer_orders(
         try:
             if order == Order.BEGIN:
                 runner = _Runner(make_backend(), clock, *NUMBER.unpack(body))
-                reply = DONE
+                reply = [DONE]
             else:
                 assert runner is not None
                 reply = crash or _HANDLERS[order](runner, body)
-            if len(reply) > MAX_MESSAGE_BYTES:
+            if (size := sum(map(len, reply))) > MAX_MESSAGE_BYTES:
                 raise errors.LimitExceeded(
-                    f"The robot's answer has {len(reply)} bytes, and the limit is "
+                    f"The robot's answer has {size} bytes, and the limit is "
                     f"{MAX_MESSAGE_BYTES}. Ask for fewer frames, or for a shorter history."
                 )
         except Exception as error:
             reply = _refusal(error)
         if order == Order.END:
             runner = None
-        frames.send(connection, reply)
+        frames.send(connection, *reply)
 
 
-def _refusal(error: Exception) -> bytes:
+def _refusal(error: Exception) -> Pieces:
     if isinstance(error, errors.Error):
         return orders.refusal(error)
     traceback.print_exception(error)
@@ -76,9 +75,7 @@ class _Runner:
 
     def __init__(self, backend: Backend, clock: Clock, session_seed: int) -> None:
         self._backend = returned(backend, Backend, "The function given to Robot()")
-        spec = returned(backend.spec(), RobotSpec, "A backend's spec()")
-        self._spec = dataclasses.replace(spec, clock=clock) if clock == "live" else spec
-        self._cameras = self._spec.cameras
+        self._clock = clock
         self._session_seed = session_seed
         self._was_reset = False
         self._player: Player | None = None
@@ -87,25 +84,26 @@ class _Runner:
     def keep_time(self) -> float | None:
         return self._player.keep_time() if self._player else None
 
-    def spec(self, body: bytes) -> bytes:
-        return DONE + self._spec._to_wire().SerializeToString()
+    def spec(self, body: bytes) -> Pieces:
+        return orders.response([self._spec()._to_wire().SerializeToString()])
 
-    def reset(self, body: bytes) -> bytes:
+    def reset(self, body: bytes) -> Pieces:
         request = pb.RobotResetRequest.FromString(body)
-        cameras = self._wanted_cameras(request)
+        if request.cameras.names and self._player:
+            self._wanted_cameras(request)
         seed = None if self._was_reset else self._session_seed
         if request.HasField("seed"):
             seed = request.seed
-        self._begin_episode(seed, values.read_record(request.options))
+        info = self._begin_episode(seed, values.read_record(request.options))
         self._was_reset = True
-        return self._observation(cameras)
+        wire = pb.RobotObservation()
+        reports.write_for_backend(wire.info, info, "reset()")
+        return self._observation(wire, request)
 
-    def observe(self, body: bytes) -> bytes:
-        cameras = self._wanted_cameras(pb.RobotObserveRequest.FromString(body))
-        self._present()
-        return self._observation(cameras)
+    def observe(self, body: bytes) -> Pieces:
+        return self._observation(pb.RobotObservation(), pb.RobotObserveRequest.FromString(body))
 
-    def state(self, body: bytes) -> bytes:
+    def state(self, body: bytes) -> Pieces:
         episode = self._present().episode
         state = pb.RobotState(
             success=bool(episode.outcome.success),
@@ -116,20 +114,19 @@ class _Runner:
             overruns=episode.overruns,
         )
         reports.write_for_backend(state.truth, self._backend.truth(), "truth()")
-        return DONE + state.SerializeToString()
+        return orders.response([state.SerializeToString()])
 
-    def step(self, body: bytes) -> bytes:
+    def step(self, body: bytes) -> Pieces:
         key, request = body[: NUMBER.size], pb.RobotStepRequest.FromString(body[NUMBER.size :])
-        action = values.numbers(values.read(request.action), "An action")
-        actions.check_action(self._spec.action, action)
+        action = actions.checked(self._present().episode.spec.action, values.read(request.action))
         self._keep(key, Motion([action], self._wanted_cameras(request)))
         self._present().queue(self._motions[key])
         return self.poll(key)
 
-    def load(self, body: bytes) -> bytes:
+    def load(self, body: bytes) -> Pieces:
         key, request = body[: NUMBER.size], pb.RobotPlayRequest.FromString(body[NUMBER.size :])
-        chunk = values.numbers(values.read(request.actions), "A chunk of actions")
-        actions.check_chunk(self._spec.action, chunk)
+        spec = self._present().episode.spec
+        chunk = actions.checked_chunk(spec.action, values.read(request.actions))
         cameras, frames_at = self._wanted_cameras(request), set(request.frames_at or [LAST])
         for index in frames_at - {LAST}:
             if not 0 <= index < len(chunk):
@@ -137,12 +134,12 @@ class _Runner:
                     f"frames_at holds {index}, but this chunk's actions are numbered from 0 to "
                     f"{len(chunk) - 1}, and -1 is the last one applied. Nothing moved."
                 )
-        reports.require_room(self._spec, cameras, len(frames_at))
         history = request.history or frames_at != {LAST}
-        self._keep(key, Motion([np.asarray(row) for row in chunk], cameras, frames_at, history))
-        return DONE + NUMBER.pack(len(chunk))
+        reports.require_room(spec, cameras, len(frames_at), len(chunk) if history else 1)
+        self._keep(key, Motion(chunk, cameras, frames_at, history))
+        return [DONE, NUMBER.pack(len(chunk))]
 
-    def play(self, body: bytes) -> bytes:
+    def play(self, body: bytes) -> Pieces:
         key = body[: NUMBER.size]
         motion = self._motion(key)
         if motion.result is None:
@@ -150,7 +147,7 @@ class _Runner:
             self._present().queue(motion)
         return self.poll(key)
 
-    def poll(self, key: bytes) -> bytes:
+    def poll(self, key: bytes) -> Pieces:
         motion = self._motion(key)
         seconds = self._present().attend(motion) if motion.result is None else 0
         if motion.result is None:
@@ -158,34 +155,45 @@ class _Runner:
         del self._motions[key]
         if isinstance(motion.result, errors.Error):
             raise motion.result
-        return DONE + motion.result.SerializeToString()
+        return motion.result
 
-    def drop(self, key: bytes) -> bytes:
+    def drop(self, key: bytes) -> Pieces:
         if motion := self._motions.pop(key, None):
             self._present().drop(motion)
-        return DONE
+        return [DONE]
 
-    def halt(self, reason: bytes) -> bytes:
+    def halt(self, reason: bytes) -> Pieces:
         if self._player:
             self._player.halt(reason.decode())
-        return DONE
+        return [DONE]
 
-    def end(self, body: bytes) -> bytes:
+    def end(self, body: bytes) -> Pieces:
         self._backend.close()
-        return DONE
+        return [DONE]
 
-    def _begin_episode(self, seed: int | None, options: dict[str, Any]) -> Player:
-        self._backend.reset(seed, options)
+    def _spec(self) -> RobotSpec:
+        if self._player:
+            return self._player.episode.spec
+        spec = returned(self._backend.spec(), RobotSpec, "A backend's spec()")
+        return dataclasses.replace(spec, clock="live") if self._clock == "live" else spec
+
+    def _begin_episode(self, seed: int | None, options: dict[str, Any]) -> Mapping[str, Any]:
+        info = self._backend.reset(seed, options)
         for motion in self._motions.values():
             if motion.result is None:
                 motion.result = _overtaken()
-        episode = Episode(self._backend, self._spec)
-        rate = self._spec.control_hz if self._spec.clock == "live" else None
+        self._player = None
+        spec = self._spec()
+        episode = Episode(self._backend, spec)
+        rate = spec.control_hz if spec.clock == "live" else None
         self._player = LivePlayer(episode, rate) if rate else Player(episode)
-        return self._player
+        return info or {}
 
     def _present(self) -> Player:
-        return self._player or self._begin_episode(self._session_seed, {})
+        if self._player is None:
+            self._begin_episode(self._session_seed, {})
+        assert self._player is not None
+        return self._player
 
     def _keep(self, key: bytes, motion: Motion) -> None:
         self._present().admit()
@@ -200,21 +208,22 @@ class _Runner:
             raise _overtaken()
         return self._motions[key]
 
-    def _observation(self, cameras: Sequence[str]) -> bytes:
-        wire = pb.RobotObservation()
-        reports.write_observation(wire, self._backend, cameras)
-        return DONE + wire.SerializeToString()
+    def _observation(self, wire: pb.RobotObservation, request: Any) -> Pieces:
+        rendered = reports.observe(wire, self._present().episode, self._wanted_cameras(request))
+        rest = wire.SerializeToString()
+        return orders.response([rest, *rendered], rest if rendered else b"")
 
     def _wanted_cameras(self, request: Any) -> Sequence[str]:
+        cameras = self._present().episode.spec.cameras
         if not request.HasField("cameras"):
-            return self._cameras
+            return cameras
         for camera in request.cameras.names:
-            if camera not in self._cameras:
-                raise errors.unknown("camera", camera, self._cameras)
+            if camera not in cameras:
+                raise errors.unknown("camera", camera, cameras)
         return list(dict.fromkeys(request.cameras.names))
 
 
-_HANDLERS: dict[bytes, Callable[[_Runner, bytes], bytes]] = {
+_HANDLERS: dict[bytes, Callable[[_Runner, bytes], Pieces]] = {
     order.value: getattr(_Runner, order.name.lower()) for order in Order if order != Order.BEGIN
 }
 

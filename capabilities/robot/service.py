@@ -5,13 +5,15 @@ import contextlib
 import itertools
 from collections import deque
 from collections.abc import Iterator
+from typing import cast
 
 from google.protobuf.message import Message
 
-from capd.capabilities.robot.orders import NUMBER, Order
+from capd.capabilities.robot.orders import NUMBER, Order, Reply
 from capd.capabilities.robot.workers import Loan
 from capd.core import errors
-from capd.core.capability import Caller, Response, Service
+from capd.core.capability import Caller, Service
+from capd.core.encoded import Encoded
 from capd.protos import robot_pb2 as pb
 
 _PREDECESSOR_SECONDS = 1.0
@@ -24,47 +26,37 @@ class RobotService(Service):
         self._queueing = asyncio.Condition()
         self._tickets: deque[int] = deque(maxlen=64)
 
-    async def spec(self, request: pb.RobotSpecRequest, caller: Caller) -> pb.RobotSpec:
-        return await self._relay(Order.SPEC, request, pb.RobotSpec)
+    async def spec(self, request: pb.RobotSpecRequest, caller: Caller) -> Encoded:
+        return await self._relay(Order.SPEC, request)
 
-    async def reset(self, request: pb.RobotResetRequest, caller: Caller) -> pb.RobotObservation:
-        return await self._relay(Order.RESET, request, pb.RobotObservation)
+    async def reset(self, request: pb.RobotResetRequest, caller: Caller) -> Encoded:
+        return await self._relay(Order.RESET, request)
 
-    async def observe(self, request: pb.RobotObserveRequest, caller: Caller) -> pb.RobotObservation:
-        return await self._relay(Order.OBSERVE, request, pb.RobotObservation)
+    async def observe(self, request: pb.RobotObserveRequest, caller: Caller) -> Encoded:
+        return await self._relay(Order.OBSERVE, request)
 
-    async def state(self, request: pb.RobotStateRequest, caller: Caller) -> pb.RobotState:
-        return await self._relay(Order.STATE, request, pb.RobotState)
+    async def state(self, request: pb.RobotStateRequest, caller: Caller) -> Encoded:
+        return await self._relay(Order.STATE, request)
 
-    async def step(self, request: pb.RobotStepRequest, caller: Caller) -> pb.RobotStep:
+    async def step(self, request: pb.RobotStepRequest, caller: Caller) -> Encoded:
         with self._motion() as motion:
             reply = await self._loan.ask(Order.STEP, motion + request.SerializeToString())
             return await self._see_through(motion, reply)
 
-    async def play(self, request: pb.RobotPlayRequest, caller: Caller) -> pb.RobotStep:
+    async def play(self, request: pb.RobotPlayRequest, caller: Caller) -> Encoded:
         with self._motion() as motion:
             async with self._queueing:
                 await self._take_turn(request)
                 length = await self._loan.ask(Order.LOAD, motion + request.SerializeToString())
-                assert not isinstance(length, float)
-                allowed = caller.take_steps(*NUMBER.unpack(length))
+                allowed = caller.take_steps(*NUMBER.unpack(cast(bytes, length)))
                 reply = await self._loan.ask(Order.PLAY, motion + NUMBER.pack(allowed))
             step = await self._see_through(motion, reply)
-            caller.return_steps(allowed - step.steps)  # the episode may end within the chunk
+            played = pb.RobotStep.FromString(bytes(step.traced or step.data)).steps
+            caller.return_steps(allowed - played)  # the episode may end within the chunk
             return step
 
     async def stop_agent(self) -> None:
         await self._halt("the agent's turn ended")
-
-    def for_trace(self, response: Message) -> Message:
-        if isinstance(response, pb.RobotObservation) and response.frames:
-            return pb.RobotObservation(parts=response.parts)
-        if isinstance(response, pb.RobotStep) and (response.observation.frames or response.history):
-            fields = {field.name: value for field, value in response.ListFields()}
-            fields["observation"] = self.for_trace(response.observation)
-            fields["history"] = [self.for_trace(entry) for entry in response.history]
-            return pb.RobotStep(**fields)
-        return response
 
     async def close(self) -> None:
         await self._loan.close()
@@ -96,13 +88,11 @@ class RobotService(Service):
             self._tickets.append(request.ticket)
             self._queueing.notify_all()
 
-    async def _see_through(self, motion: bytes, reply: bytes | float) -> pb.RobotStep:
+    async def _see_through(self, motion: bytes, reply: Reply) -> Encoded:
         while isinstance(reply, float):
             await asyncio.sleep(reply)
             reply = await self._loan.ask(Order.POLL, motion)
-        return pb.RobotStep.FromString(reply)
+        return cast(Encoded, reply)
 
-    async def _relay(self, order: Order, request: Message, response: type[Response]) -> Response:
-        reply = await self._loan.ask(order, request.SerializeToString())
-        assert not isinstance(reply, float)
-        return response.FromString(reply)
+    async def _relay(self, order: Order, request: Message) -> Encoded:
+        return cast(Encoded, await self._loan.ask(order, request.SerializeToString()))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from capd.core import json_text
 from capd.core.errors import InvalidArgument
 from capd.protos import common_pb2, robot_pb2
 
@@ -36,8 +37,12 @@ def read_array(wire: common_pb2.Array) -> NDArray[Any]:
 
 
 def write(wire: robot_pb2.RobotValue, value: object) -> None:
-    if isinstance(value, np.ndarray | np.number | np.bool_):
+    if isinstance(value, np.ndarray):
         write_array(wire.array, value)
+    elif isinstance(value, np.number | np.bool_):
+        write_array(wire.scalar, value)
+    elif isinstance(value, bytes):
+        wire.data = value
     elif isinstance(value, bool):
         wire.flag = value
     elif isinstance(value, int) and -(1 << 63) <= value < 1 << 63:
@@ -45,7 +50,7 @@ def write(wire: robot_pb2.RobotValue, value: object) -> None:
     elif isinstance(value, float):
         wire.number = value
     elif isinstance(value, str):
-        wire.text = value
+        wire.text = json_text.encodable(value)
     elif isinstance(value, list | tuple):
         sequence = wire.list if isinstance(value, list) else wire.tuple
         sequence.SetInParent()
@@ -65,6 +70,8 @@ def read(wire: robot_pb2.RobotValue) -> Any:
     match wire.WhichOneof("kind"):
         case "array":
             return read_array(wire.array)
+        case "scalar":
+            return read_array(wire.scalar)[()]
         case "list":
             return [read(item) for item in wire.list.items]
         case "tuple":
@@ -73,19 +80,55 @@ def read(wire: robot_pb2.RobotValue) -> Any:
             return read_record(wire.record)
         case None:
             return None
-        case scalar:
-            return getattr(wire, scalar)
+        case plain:
+            return getattr(wire, plain)
 
 
-def write_record(wire: robot_pb2.RobotRecord, record: Mapping[str, Any]) -> None:
-    for name, value in record.items():
-        if not isinstance(name, str):
-            raise InvalidArgument(f"The keys in a robot's data are text, not {name!r:.80}.")
-        write(wire.fields.add(name=name).value, value)
+def write_record(wire: robot_pb2.RobotRecord, record: Mapping[Any, Any]) -> None:
+    for key, value in record.items():
+        if isinstance(key, str):
+            field = wire.fields.add(name=json_text.encodable(key))
+        else:
+            field = wire.fields.add()
+            field.key.SetInParent()
+            write(field.key, key)
+        write(field.value, value)
 
 
-def read_record(wire: robot_pb2.RobotRecord) -> dict[str, Any]:
-    return {field.name: read(field.value) for field in wire.fields}
+def read_record(wire: robot_pb2.RobotRecord) -> dict[Any, Any]:
+    try:
+        return {
+            read(field.key) if field.HasField("key") else field.name: read(field.value)
+            for field in wire.fields
+        }
+    except TypeError as error:
+        raise InvalidArgument(f"A record's key is text, a number or a tuple: {error}.") from None
+
+
+def write_actions(wire: robot_pb2.RobotValue, value: object, what: str) -> None:
+    """Numbers travel as one array, whatever holds them. The daemon knows which form is right."""
+    if isinstance(value, Mapping):
+        wire.record.SetInParent()
+        for key, member in value.items():
+            write_actions(wire.record.fields.add(name=str(key)).value, member, what)
+    elif isinstance(value, tuple) or (isinstance(value, list) and not _is_regular(value)):
+        sequence = wire.list if isinstance(value, list) else wire.tuple
+        sequence.SetInParent()
+        for item in value:
+            write_actions(sequence.items.add(), item, what)
+    elif value is None or isinstance(value, str):
+        write(wire, value)
+    else:
+        write_array(wire.array, numbers(value, what))
+
+
+def _is_regular(items: list[Any]) -> bool:
+    if any(isinstance(item, tuple) for item in items):  # its members may differ in type
+        return False
+    try:
+        return np.asarray(items).dtype.kind in NUMERIC_KINDS
+    except (TypeError, ValueError, RuntimeError):
+        return False
 
 
 def numbers(value: object, what: str) -> NDArray[Any]:

@@ -2,11 +2,15 @@
 
 import asyncio
 import contextlib
+import functools
+import os
 import socket
+from collections.abc import AsyncIterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from capd.capabilities.robot import orders
-from capd.capabilities.robot.orders import Order
+from capd.capabilities.robot.orders import Order, Reply
 from capd.core import errors
 from capd.core.capability import Host, Worker
 
@@ -16,6 +20,7 @@ if TYPE_CHECKING:
 _MAX_IDLE = 16
 _IDLE_SECONDS = 60.0
 _CLOSE_TIMEOUT = 5.0
+_START_TURN_SECONDS = 3.0
 
 
 class Pool:
@@ -25,6 +30,24 @@ class Pool:
         self._host = host
         self._idle: dict[Worker, asyncio.TimerHandle] = {}
         self._capacity = _MAX_IDLE
+        self._starts = asyncio.Semaphore(2 * len(os.sched_getaffinity(0)))
+
+    @contextlib.asynccontextmanager
+    async def turn_to_start(self) -> AsyncIterator[None]:
+        """Lets a few cold workers load at a time: all at once, each would pass its deadline.
+
+        A turn is short, so that a backend that is merely waiting holds nobody up.
+        """
+        if self._idle:
+            yield
+            return
+        await self._starts.acquire()
+        turn = asyncio.create_task(asyncio.sleep(_START_TURN_SECONDS))
+        turn.add_done_callback(lambda _: self._starts.release())
+        try:
+            yield
+        finally:
+            turn.cancel()
 
     async def take(self) -> Worker:
         while self._idle:
@@ -32,7 +55,8 @@ class Pool:
             expiry.cancel()
             if worker.alive:
                 return worker
-        return await self._host.start_worker("the robot's simulator", _work)
+        work = functools.partial(_work, self._host.folder)
+        return await self._host.start_worker("the robot's simulator", work)
 
     def give_back(self, worker: Worker) -> None:
         if len(self._idle) < self._capacity:
@@ -60,7 +84,7 @@ class Loan:
         self._timeout = timeout
         self._worker: Worker | None = None
         self._crash: errors.Error | None = None
-        self._exchange: asyncio.Task[bytes | float | errors.Error] | None = None
+        self._exchange: asyncio.Task[Reply | errors.Error] | None = None
         self._turn = asyncio.Lock()
         self._errands: set[asyncio.Task[None]] = set()
 
@@ -79,7 +103,7 @@ class Loan:
             self._errands.add(task := asyncio.create_task(errand()))
             task.add_done_callback(self._errands.discard)
 
-    async def ask(self, order: Order, body: bytes = b"") -> bytes | float:
+    async def ask(self, order: Order, body: bytes = b"") -> Reply:
         """The answer's body, or the seconds to wait for a motion."""
         async with self._turn:
             # An order outlives its caller: cancelling it would kill the worker, and with it the
@@ -95,6 +119,13 @@ class Loan:
         if isinstance(reply, errors.Error):
             raise reply
         return reply
+
+    async def try_out(self) -> None:
+        """Makes a backend and closes it, which leaves a warm worker."""
+        try:
+            await self.ask(Order.HALT)
+        finally:
+            await self.close()
 
     async def close(self) -> None:
         for errand in self._errands:
@@ -113,14 +144,15 @@ class Loan:
         finally:
             self._discard()
 
-    async def _carry_out(self, order: Order, body: bytes) -> bytes | float | errors.Error:
+    async def _carry_out(self, order: Order, body: bytes) -> Reply | errors.Error:
         if order is Order.RESET and not (self._worker and self._worker.alive):
             self._discard()
             self._crash = None
         if self._crash:
             return self._crash.with_traceback(None)
         try:
-            async with asyncio.timeout(self._timeout):
+            turn = contextlib.nullcontext() if self._worker else self._pool.turn_to_start()
+            async with turn, asyncio.timeout(self._timeout):
                 worker = self._worker or await self._borrow()
                 return orders.body_of(await worker.request(order + body))
         except errors.Crashed as error:
@@ -156,7 +188,8 @@ class Loan:
             self._worker = None
 
 
-def _work(robot: "Robot", connection: socket.socket) -> None:
+def _work(folder: Path, robot: "Robot", connection: socket.socket) -> None:
     from capd.capabilities.robot.runner import answer_orders  # keeps NumPy out of the daemon
 
+    os.chdir(folder)  # where an author's relative paths start
     answer_orders(robot._backend, robot._clock, connection)

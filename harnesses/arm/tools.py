@@ -1,6 +1,7 @@
 """The arm's tools. Their docstrings and results are what the model reads."""
 
 import asyncio
+import dataclasses
 import io
 import math
 from collections.abc import Iterable, Mapping
@@ -10,9 +11,10 @@ import PIL.Image
 from msgspec import Meta
 from numpy.typing import NDArray
 
-from capd.capabilities.robot import RobotClient, Step
+from capd.capabilities.robot import Box, RobotClient, Step
 from capd.capabilities.robot.client import Observation
 from capd.capabilities.robot.so101 import HIGH, JOINTS, LOW, Arm, forward
+from capd.capabilities.robot.so101.pair import SIDES, Side, sides
 from capd.capabilities.robot.spaces import FRAME_PREFIX
 from capd.core import errors
 from capd.core.image import Image
@@ -24,16 +26,30 @@ _MISSED_RADIANS = 0.03
 
 async def arm_tools(robot: RobotClient) -> list[Tool]:
     spec = await robot.spec()
-    if spec.action.names != JOINTS or "joints" not in spec.observation:
+    names = spec.action.names if isinstance(spec.action, Box) else ()
+    if names == tuple(f"{side}_{joint}" for side in SIDES for joint in JOINTS):
+        return _two_arms_tools(robot)
+    if names != JOINTS or "joints" not in spec.observation:
         raise errors.InvalidArgument(
             f"The arm harness drives an SO-101, whose joints are {', '.join(JOINTS)}. "
             f"The robot {spec.name!r} is not one: drive it with step() and play()."
         )
-    tools = _Tools(robot)
+    tools = _Tools(robot, asyncio.Lock())
     return [
         Tool.from_function(tool)
         for tool in (tools.look, tools.move_joints, tools.move_tip, tools.gripper)
     ]
+
+
+def _two_arms_tools(robot: RobotClient) -> list[Tool]:
+    turn, tools = asyncio.Lock(), []
+    for name, side in zip(SIDES, sides(robot), strict=True):
+        own = _Tools(side, turn)
+        for function in (own.look, own.move_joints, own.move_tip, own.gripper):
+            tool = Tool.from_function(function, name=f"{name}_{function.__name__}")
+            note = f"For the {name} arm, with positions from its own base. "
+            tools.append(dataclasses.replace(tool, description=note + tool.description))
+    return tools
 
 
 def _angle(joint: str, meaning: str) -> Meta:
@@ -69,10 +85,10 @@ _Opening = Annotated[float, Meta(ge=0, le=1, description="0 is closed and 1 wide
 
 
 class _Tools:
-    def __init__(self, robot: RobotClient) -> None:
+    def __init__(self, robot: RobotClient | Side, turn: asyncio.Lock) -> None:
         self._robot = robot
         self._arm = Arm(robot)
-        self._turn = asyncio.Lock()  # a motion starts from where the last one ended
+        self._turn = turn  # a motion starts from where the last one ended
 
     async def look(self) -> ToolResult:
         """Shows each camera's picture, the joint angles and where the tip is. Nothing moves."""

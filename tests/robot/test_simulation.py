@@ -13,25 +13,18 @@ STIFF = """
     <body><joint name="hinge"/><geom size="0.01" pos="0.1 0 0"/><site name="tip"/></body>
   </worldbody>
   <actuator><position name="hinge" joint="hinge" kp="1e9" ctrlrange="-1 1"/></actuator>
+  <keyframe><key qpos="0.5"/></keyframe>
 </mujoco>
 """
 
 ENV = """
-import pathlib
 import mujoco  # first, so that its own choice of OpenGL is made
 import capd
 from capd.capabilities import Robot
-from capd.capabilities.robot.simulator import Scene, Simulator
-
-class Stiff(Scene):
-    mjcf = pathlib.Path({stiff!r})
-
-    def arrange(self, rng):
-        self.data.qpos[:] = 0.5
 
 env = capd.Environment("sim", [
     Robot.sim("so101", scene="pick_place", cameras={{"front": (160, 120), "wrist": (50, 70)}}),
-    Robot(lambda: Simulator("stiff", {{"stiff": Stiff}}, "stiff", {{}}), name="stiff"),
+    Robot.sim({stiff!r}, name="stiff"),
 ])
 """
 

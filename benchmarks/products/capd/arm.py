@@ -1,6 +1,7 @@
 """capd's simulated SO-101, and MuJoCo alone on the same scene."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
@@ -8,7 +9,10 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
+import capd
+from benchmarks.products.capd.launching import ENVIRONMENTS
 from benchmarks.products.capd.robot import stepping
+from benchmarks.workloads.arm import Play
 from benchmarks.workloads.robot import Step
 from capd.capabilities.robot.so101.scenes import Empty
 
@@ -17,6 +21,22 @@ _CONTROL_SECONDS = 0.02
 
 def serve() -> AbstractAsyncContextManager[Step]:
     return stepping("arm")
+
+
+@contextlib.asynccontextmanager
+async def with_cameras(sessions: int) -> AsyncIterator[list[Play]]:
+    async def arm(daemon: capd.Daemon) -> Play:
+        session = await daemon.session()
+        await session.start("move")
+        robot = session.as_agent()["arm_with_cameras"]
+
+        async def play(actions: NDArray[np.float32]) -> dict[str, NDArray[Any]]:
+            return (await (robot.step if actions.ndim == 1 else robot.play)(actions)).observation
+
+        return play
+
+    async with capd.launch(ENVIRONMENTS / "robots.py") as daemon:
+        yield [await arm(daemon) for _ in range(sessions)]
 
 
 def physics() -> Callable[[NDArray[np.float32]], NDArray[Any]]:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from capd.capabilities.robot.client import RobotClient, Step
 from capd.capabilities.robot.so101 import kinematics
 from capd.capabilities.robot.so101.kinematics import GRIPPER, HIGH, JOINTS, LOW, ROLL, Floats
+from capd.capabilities.robot.so101.pair import Side
 from capd.core import errors
 
 _JOINT_SPEED = 1.5  # radians a second, on average over a motion
@@ -26,7 +27,7 @@ class Arm:
     it remembers to go on squeezing.
     """
 
-    def __init__(self, robot: RobotClient) -> None:
+    def __init__(self, robot: RobotClient | Side) -> None:
         self._robot = robot
         self._control_hz: float | None = None
         self._grip: tuple[float, float] | None = None  # the gripper's target, and where it stopped

@@ -40,6 +40,7 @@ env = capd.Environment(
         Robot(lambda: Echo({}), name="echo"),
         Robot(lambda: Echo(frames()), name="echo_with_frames"),
         Robot.sim("so101", scene="empty", cameras=[], name="arm"),
+        Robot.sim("so101", scene="pick_place", name="arm_with_cameras"),
     ],
 )
 

@@ -1,0 +1,171 @@
+"""The one place that gives a physical arm its goals."""
+
+import contextlib
+import math
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from capd.capabilities.robot.hardware.device import Device, Reading
+from capd.capabilities.robot.safety.guard import Floats, Guard
+from capd.capabilities.robot.safety.limits import Safety
+from capd.capabilities.robot.safety.vitals import Vitals
+from capd.core import errors
+
+_SILENT_SECONDS = 1.0
+_SAG = 0.02  # a servo rests about this far below its goal, and would sink by it at every hold
+_STILL = 0.004  # in one period
+
+
+@dataclass(frozen=True)
+class Stop:
+    reason: str
+    fault: bool = False
+    """The equipment failed. Otherwise someone asked for it, or the arm was made to strain."""
+
+
+class Pilot:
+    """Its owner calls `steer`, if there is an action, and then `sense`, once in each period."""
+
+    def __init__(self, device: Device, safety: Safety) -> None:
+        self.device = device
+        self.safety = safety
+        self.stopped: Stop | None = None
+        self.stops = 0
+        """How many there have been, so that one that was cleared at once is still noticed."""
+        self.lost: errors.Error | None = None
+        """Why the arm is out of reach, until the stop is cleared."""
+        self.goal: Floats | None = None
+        """None until the arm is engaged."""
+        self.found_limp_at: Floats | None = None
+        self.fresh = True
+        """The last attempt to read succeeded."""
+        self._steered_at = math.inf
+        try:
+            joints = device.open()
+            self.guard = Guard(safety, joints, device.control_hz, device.skeleton)
+            self.vitals = Vitals(safety, joints.names, device.grippers)
+            self.grips = np.isin(joints.names, device.grippers)
+            self.reading = self._before = self._read_patiently()
+        except BaseException:
+            device.close()
+            raise
+        self._read_at = time.monotonic()
+
+    def engage(self) -> None:
+        """Turns the torque on where the arm stands, whatever goal its servos remember."""
+        self.require_reach()
+        powered = self.device.powered()
+        self.reading = self._before = self._read_patiently()
+        if powered and self.goal is not None:
+            self._settle(keep_grip=False)
+        else:
+            self.device.hold(self.reading.joints)
+            self.goal = self.reading.joints
+        if not powered:
+            self.found_limp_at = self.reading.joints
+        self.device.power_on()
+
+    def steer(self, wanted: Floats, guard: Guard | None = None) -> Floats:
+        """Sends the goal that the limits allow, and gives it."""
+        assert self.goal is not None
+        assert self.fresh
+        assert not self.stopped
+        goal = (guard or self.guard).next_goal(wanted, self.goal, self.reading.joints)
+        try:
+            self.device.write(goal)
+        except errors.Unavailable as error:
+            self._lose(error)
+        self.goal, self._steered_at = goal, time.monotonic()
+        return goal
+
+    def sense(self) -> None:
+        if self.lost:
+            return
+        self._refresh()
+        now = time.monotonic()
+        if self.fresh and (symptom := self.vitals.check(self.reading, now)):
+            self.stop(Stop(symptom.text, fault=not symptom.strain))
+        if now - self._steered_at > self.safety.watchdog:
+            self.hold(keep_grip=True)
+
+    def hold(self, *, keep_grip: bool) -> None:
+        """Makes the present position the goal. If the arm is not heard, `sense` tries again."""
+        if self.goal is None or self.lost:
+            return
+        self._steered_at = -math.inf
+        self._refresh()
+        if self.fresh:
+            with contextlib.suppress(errors.Unavailable):
+                self._settle(keep_grip=keep_grip and not self.stopped)
+
+    def stop(self, stop: Stop) -> None:
+        if not self.stopped:
+            self.stopped = stop
+            self.stops += 1
+            self.hold(keep_grip=False)
+
+    def clear(self) -> None:
+        """Ends a stop. The arm stays where it is."""
+        if self.lost:
+            self.device.close()
+            self.device.open()
+        self.reading = self._before = self._read_patiently()
+        self._read_at, self.fresh = time.monotonic(), True
+        if self.lost and self.goal is not None:  # the servos may have lost their power meanwhile
+            self.device.hold(self.reading.joints)
+            self.goal = self.reading.joints
+        self.lost = None
+        if symptom := self.vitals.distress(self.reading):
+            raise errors.WrongState(f"The stop cannot be cleared while {symptom.text}.")
+        if self.stopped and self.goal is not None:
+            self.engage()
+        self.stopped = None
+
+    def require_reach(self) -> None:
+        if self.lost:
+            raise errors.Unavailable(f"{self.lost} Then clear the stop, to connect again.")
+
+    def _settle(self, *, keep_grip: bool) -> None:
+        assert self.goal is not None
+        position = self.reading.joints
+        keep = np.abs(self.goal - position) < _SAG
+        if keep_grip:
+            keep |= self.grips & (np.abs(position - self._before.joints) < _STILL)
+        if not keep.all():
+            goal = np.where(keep, self.goal, position)
+            self.device.hold(goal)
+            self.goal = goal
+        self._steered_at = math.inf
+
+    def _refresh(self) -> None:
+        try:
+            self._before, self.reading = self.reading, self._read()
+            self._read_at, self.fresh = time.monotonic(), True
+        except errors.Unavailable as error:
+            now = time.monotonic()
+            if self.fresh:  # a stall of this process is not the arm's silence
+                self._read_at, self.fresh = now, False
+            elif now - self._read_at > _SILENT_SECONDS:
+                self._lose(error)
+
+    def _read_patiently(self) -> Reading:
+        give_up = time.monotonic() + _SILENT_SECONDS
+        while time.monotonic() < give_up:
+            with contextlib.suppress(errors.Unavailable):
+                return self._read()
+            time.sleep(1 / self.device.control_hz)
+        return self._read()
+
+    def _read(self) -> Reading:
+        reading = self.device.read()
+        if not np.isfinite(reading.joints).all():
+            raise errors.Unavailable(f"The arm reports the joint positions {reading.joints}.")
+        return reading
+
+    def _lose(self, error: errors.Error) -> None:
+        self.lost, self.fresh = error, False
+        self.stopped = Stop(str(error).rstrip("."), fault=True)
+        self.stops += 1
+        self.device.close()

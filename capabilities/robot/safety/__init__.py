@@ -1,0 +1,1 @@
+"""The limits that stand between any caller and a robot's joints."""
