@@ -32,8 +32,8 @@ _START_SECONDS = 60
 _PROBE_SECONDS = 15
 _LARGEST_ANSWER = 16 * MIB
 _HEARD = re.compile(
-    r"Target\.(at|de)tached|Page\.(frame|lifecycleEvent|navigatedWithin)|Runtime\.executionContext"
-    r"|Inspector\.|Input\.dragIntercepted"
+    r"Target\.(at|de)tached|Runtime\.executionContext|Inspector\.|Input\.dragIntercepted"
+    r"|Page\.(frame(Attached|Detached|Navigated|Subtree)|lifecycleEvent|navigatedWithin)"
 )
 _UNSENT = re.compile(r"Network\.|Log\.|Target\.setAutoAttach|Page\.setInterceptFileChooser")
 

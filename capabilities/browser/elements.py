@@ -73,7 +73,7 @@ class Elements:
         if kind is None:
             raise errors.InvalidArgument("Say what to do with the element.")
         options = _click_options(request.click)
-        async with self._translating(f"Cannot {kind.replace('_', ' ')} {request.ref:.40}"):
+        async with self._translating(tab, f"Cannot {kind.replace('_', ' ')} {request.ref:.40}"):
             element = await self._find(tab, request.ref)
             goal = await self._find(tab, request.drag_to) if kind == "drag_to" else element
             tab.stir()
@@ -84,7 +84,7 @@ class Elements:
 
     async def _tree(self, screen: PageScreen, tab: Tab, boxes: bool) -> str:
         self._tabs = {tab: known for tab, known in self._tabs.items() if not tab.gone}
-        async with self._translating("Cannot take a snapshot"):
+        async with self._translating(tab, "Cannot take a snapshot"):
             if tab not in self._tabs or not self._tabs[tab].attachment.alive:
                 await self._driver.ready()
 
@@ -115,7 +115,7 @@ class Elements:
         )
 
     @contextlib.asynccontextmanager
-    async def _translating(self, attempt: str) -> AsyncIterator[None]:
+    async def _translating(self, tab: Tab, attempt: str) -> AsyncIterator[None]:
         try:
             yield
         except Exception as error:  # Playwright raises a bare one when its driver dies
@@ -129,6 +129,9 @@ class Elements:
                 ) from None
             if ours:
                 raise
+            if "Timeout" in type(error).__name__ and not await tab.responds():
+                tab.require_free()
+                raise await tab.recover(tab.around.settings.timeout) from None
             raise errors.PageError(f"{attempt}: {_reason(str(error))}.") from None
 
 

@@ -12,8 +12,8 @@ _STRAGGLER_SECONDS = 3  # for the images and frames of a page that can already b
 _SETTLE_SECONDS = 2
 _MOST_URL = 2 << 20
 _NEXT_FRAME = """new Promise(done => {
-  requestAnimationFrame(() => setTimeout(done));
-  setTimeout(done, 250);
+  requestAnimationFrame(() => setTimeout(done, 0, true));
+  setTimeout(done, 250, false);
 })"""
 # A page that never rests, such as one with a clock, is given a second.
 _QUIET = """new Promise(done => {
@@ -101,7 +101,7 @@ async def catch_up(tab: Tab, seconds: float) -> None:
     """Waits until the page has handled its input, and for the page or tab that this has opened."""
     await arrive(tab, seconds)
     with contextlib.suppress(Refused):  # the document has gone meanwhile
-        await tab.run_apart(_NEXT_FRAME)
+        tab.drawing = bool(await tab.run_apart(_NEXT_FRAME))
     if not await tab.until(lambda: not tab.opening_tabs, 1):
         tab.opening_tabs = 0
     await arrive(tab, seconds)

@@ -116,7 +116,7 @@ class Chromium:
             theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, CHUNK_BYTES)
             fds = [end.fileno() for end in (null, their_log, their_log, theirs, theirs)]
             env = {"TMPDIR": folder, "XDG_CONFIG_HOME": folder, "XDG_CACHE_HOME": folder}
-            env |= {"DISPLAY": display} if display else {}
+            env["DISPLAY"] = display or ""  # given one that is not up, it would never draw
             process = await sandbox.spawn(argv, role=Role.CONTROLLER, fds=fds, cwd=folder, env=env)
             streams = await asyncio.open_unix_connection(sock=ours, limit=CHUNK_BYTES)
             on_failure.pop_all()

@@ -4,6 +4,7 @@ import asyncio
 import binascii
 import contextlib
 import io
+import math
 
 import PIL.Image
 import PIL.ImageDraw
@@ -120,6 +121,8 @@ class PageScreen:
         options = {"format": kind, "quality": shot.quality}
         try:
             tab.require_free()
+            if not tab.drawing and not await tab.run_apart("!!document.body || !document.head"):
+                return Image(b"\xff" * 3 * math.prod(self._size), *self._size, "raw")
             captured = await tab.call("Page.captureScreenshot", optimizeForSpeed=True, **options)
         except DialogOpen:
             captured = await _last_frame(tab, options)

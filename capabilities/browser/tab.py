@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from capd.capabilities.browser import drop_downs
 from capd.capabilities.browser.devtools import DevTools, Refused
 from capd.capabilities.browser.logs import Logbook, brief, describe_exception, describe_value
 from capd.capabilities.browser.pipe import Json
@@ -16,6 +17,7 @@ from capd.core.errors import PageError, PageTimeout
 
 T = TypeVar("T")
 
+_WORLD = "capd"
 _PROBE_SECONDS = 3
 
 
@@ -65,6 +67,8 @@ class Tab:
         self.gone: TabGone | None = None
         self.stirred: float | None = None
         """When the first action was done whose effects have not been waited for."""
+        self.drawing = True
+        """False for a document that was stopped before its body: it never draws."""
         self.opening_tabs = 0
         self.frame: asyncio.Future[Json] | None = None
         """Given the next frame of a screencast."""
@@ -77,6 +81,12 @@ class Tab:
         )
         if around.settings.desktop is None:
             self.fit()
+            devtools.tell(
+                "Page.addScriptToEvaluateOnNewDocument",
+                source=drop_downs.SCRIPT,
+                worldName=_WORLD,
+                runImmediately=True,
+            )
             devtools.tell("Emulation.setFocusEmulationEnabled", enabled=True)
             devtools.tell("Page.setInterceptFileChooserDialog", enabled=True)
         devtools.tell("Runtime.runIfWaitingForDebugger")
@@ -128,7 +138,7 @@ class Tab:
         try:
             if not await self.until(task.done, seconds):
                 task.cancel()
-                raise await self._recover(seconds)
+                raise await self.recover(seconds)
             if task.exception():
                 self.require_free()
             return task.result()
@@ -141,7 +151,7 @@ class Tab:
     async def run_apart(self, script: str, frame: str | None = None) -> object:
         """The value of a script of ours, run where the page's own cannot tamper with it."""
         world = await self.call(
-            "Page.createIsolatedWorld", frameId=frame or self.target, worldName="capd"
+            "Page.createIsolatedWorld", frameId=frame or self.target, worldName=_WORLD
         )
         outcome = await self.call(
             "Runtime.evaluate",
@@ -179,13 +189,14 @@ class Tab:
             return True
         return False
 
-    async def _recover(self, seconds: float) -> PageTimeout:
+    async def recover(self, seconds: float) -> PageTimeout:
+        """Ends what has kept the page from answering, and says what that was."""
         if self.traffic.heading_for:
             return await self.give_up(seconds, self.traffic.heading_for)
         if await self.responds():
             return PageTimeout(f"The page gave no result within {seconds:g} s.")
         self.devtools.tell("Runtime.terminateExecution")
-        silent = f"The page did not respond for {seconds:g} s"
+        silent = "The page did not respond"
         if await self.responds():
             return PageTimeout(f"{silent}, so the script that it was running was stopped.")
         self.end(why := f"{silent}, so its tab was closed.")
