@@ -19,7 +19,8 @@ async def read_examples(folder):
     examples = []
     async with replaying(folder) as replayer:
         for episode in replayer.run.episodes:
-            moments = [moment async for moment in replayer.moments(episode, every=STRIDE)]
+            async with replayer.open(episode) as replay:
+                moments = [moment async for moment in replay.moments(every=STRIDE)]
             actions = [moment.action for moment in moments[:-1]]
             actions += actions[-1:] * network.HORIZON  # then it holds still
             examples += [

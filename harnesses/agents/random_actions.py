@@ -10,9 +10,8 @@ from capd.harnesses.agents.robots import ending, robot_of, steps_left
 
 if TYPE_CHECKING:
     from numpy.random import Generator
-    from numpy.typing import NDArray
 
-    from capd.capabilities.robot.spaces import Box
+    from capd.capabilities.robot.spaces import Space
 
 _CHUNK = 100
 
@@ -36,17 +35,24 @@ def random(*, robot: str | None = None) -> Agent:
     return act
 
 
-def _sample(space: "Box", count: int, rng: "Generator") -> "NDArray[Any]":
+def _sample(space: "Space", count: int, rng: "Generator") -> Any:
+    """A chunk of that many actions."""
     import numpy as np
 
-    shape = (count, *space.shape)
-    if space.dtype.kind != "f":
-        return np.asarray(rng.integers(space.low, space.high, shape, space.dtype, endpoint=True))
-    if not (np.isfinite(space.low).all() and np.isfinite(space.high).all()):
-        raise errors.InvalidArgument(
-            "The random agent draws actions evenly between their bounds, and this robot's are "
-            f"{space.low!s:.80} and {space.high!s:.80}. Give its action finite bounds."
-        )
-    share = rng.random(shape)  # `uniform` overflows on the widest bounds
-    drawn = space.low * (1 - share) + space.high * share
-    return np.asarray(drawn.clip(space.low, space.high), space.dtype)
+    from capd.capabilities.robot import spaces
+
+    match space:
+        case spaces.Box(dtype=dtype, low=low, high=high) if dtype.kind != "f":
+            return rng.integers(low, high, (count, *space.shape), dtype, endpoint=True)
+        case spaces.Box(dtype=dtype, low=low, high=high) if np.isfinite([low, high]).all():
+            share = rng.random((count, *space.shape))  # `uniform` overflows on the widest bounds
+            return (low * (1 - share) + high * share).clip(low, high).astype(dtype)
+        case spaces.Tuple(members):
+            return list(zip(*(_sample(member, count, rng) for member in members), strict=True))
+        case spaces.Dict(named):
+            rows = _sample(spaces.Tuple(tuple(named.values())), count, rng)
+            return [dict(zip(named, row, strict=True)) for row in rows]
+    raise errors.InvalidArgument(
+        "The random agent draws numbers evenly between finite bounds, and this robot's action has "
+        f"a {type(space).__name__} without them. Bound it, or write an agent: FILE.py:FUNCTION."
+    )

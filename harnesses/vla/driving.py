@@ -10,11 +10,12 @@ from typing import Any
 from numpy.typing import NDArray
 
 from capd.capabilities.robot.client import Observation, RobotClient, Step
-from capd.capabilities.robot.spaces import FRAME_PREFIX
+from capd.capabilities.robot.spaces import DEPTH_PREFIX, FRAME_PREFIX
 from capd.core.answer import Answer
 from capd.harnesses.agents.robots import ending
 from capd.harnesses.vla.timeline import Timeline
 
+_DRAWN = (FRAME_PREFIX, DEPTH_PREFIX)
 _LONGEST_CHUNK = 2000  # or its states would not fit in the trace
 _TRACED_STATE_BYTES = 1024
 _LATENCY_MARGIN = 1.5
@@ -40,7 +41,7 @@ async def drive(
     latencies: deque[float] = deque(maxlen=4)
     observation = await robot.observe(cameras=cameras)
     # The trace gets every step's state, unless that is as bulky as frames are.
-    parts = (value for part, value in observation.items() if not part.startswith(FRAME_PREFIX))
+    parts = (value for part, value in observation.items() if not part.startswith(_DRAWN))
     history = sum(getattr(value, "nbytes", 0) for value in parts) <= _TRACED_STATE_BYTES
     seen = sent = late = 0  # actions before the observation, actions sent, and steps without one
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from websockets import State
 
 from capd.capabilities.robot.client import Observation
+from capd.capabilities.robot.spaces import Choices
 from capd.client.session import Session
 from capd.core import errors
 from capd.core.answer import Answer, Prompt
@@ -57,6 +58,10 @@ class RemotePolicy:
     async def __call__(self, session: Session, prompt: Prompt) -> Answer:
         robot = robot_of(session, self.robot, "vla")
         spec, max_steps, text = await robot.spec(), await steps_left(session), instruction(prompt)
+        if self.ensemble is not None and isinstance(spec.action, Choices):
+            raise errors.InvalidArgument(
+                f"An ensemble averages actions, and those of {spec.name} are choices. Use replan."
+            )
         watch = _Watch(self.server)
         with watch.waiting():
             connection = await self._connect()

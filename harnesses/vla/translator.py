@@ -48,7 +48,10 @@ class Translator:
         if mapping.control_hz and not math.isclose(mapping.control_hz, rate or 0, rel_tol=0.01):
             robots = f"runs at {rate:g} Hz" if rate else "states no rate"
             raise Mismatch(f"the policy acts at {mapping.control_hz:g} Hz, but the robot {robots}")
-        self._action = _action_box(spec)
+        if not isinstance(spec.action, Box):
+            kind = type(spec.action).__name__
+            raise Mismatch(f"a policy's actions are arrays, but the robot's is a {kind}")
+        self._action = spec.action
         self._numbers = {
             part: elements(part, space)
             for part, space in spec.observation.items()
@@ -94,7 +97,7 @@ class Translator:
             self._states[key] = _State(chosen, scale, offset, each.within)
 
     def observation(self, seen: Observation, prompt: str) -> dict[str, Any]:
-        message: dict[str, Any] = {part: seen[part] for part in self._untouched}
+        message: dict[str, Any] = {part: seen[part] for part in self._untouched if part in seen}
         message[self._mapping.prompt] = prompt
 
         def put(within: str | None, key: str, value: NDArray[Any]) -> None:
@@ -108,7 +111,7 @@ class Translator:
             put(state.within, key, (state.scale * numbers + state.offset).astype(np.float32))
         return message
 
-    def chunk(self, reply: Mapping[str, Any]) -> NDArray[np.float64]:
+    def chunk(self, reply: Mapping[str, Any]) -> NDArray[Any]:
         """The reply's actions, in the robot's order and units. One action is a chunk of one."""
         key, shape = self._mapping.action.key, self._action.shape
         if key not in reply:
@@ -133,11 +136,10 @@ class Translator:
                 f"takes (steps, {width}): {listed(elements('action', self._action))}. "
                 "Nothing moved."
             )
-        rows: NDArray[np.float64] = chunk.reshape(len(chunk), width)[:, self._columns].astype(
-            np.float64
-        )
-        with np.errstate(over="ignore"):
-            rows = (rows - self._offset) / self._scale
+        rows: NDArray[Any] = chunk.reshape(len(chunk), width)[:, self._columns]
+        if self._offset.any() or (self._scale != 1).any():  # or else not even the dtype changes
+            with np.errstate(over="ignore"):
+                rows = (rows - self._offset) / self._scale
         for step, at in np.argwhere(~np.isfinite(rows))[:1]:
             value = "NaN" if np.isnan(rows[step, at]) else "infinity"
             name = listed([elements("action", self._action)[at]])
@@ -215,7 +217,3 @@ class Translator:
 
 def _is_frame(part: str) -> bool:
     return part.startswith(FRAME_PREFIX)
-
-
-def _action_box(spec: RobotSpec) -> Box:
-    return spec.action

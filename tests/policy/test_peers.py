@@ -12,7 +12,7 @@ import capd
 from capd.evals.robot import export_lerobot, replaying
 from tests.policy.peers import lerobot_python, openpi_python
 from tests.policy.servers import policy_file, scripted, served
-from tests.policy.world import evaluate
+from tests.policy.world import evaluate, replayed
 from tests.support import ROOT
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(1200)]
@@ -118,17 +118,13 @@ async def test_a_padded_image_is_what_openpi_would_make_of_it(daemon):
     assert server.seen[-1]["padded"].tolist() == await output_of(openpi_python, OPENPI_RESIZE)
 
 
-async def test_lerobot_trains_on_our_dataset_and_its_policy_drives_the_arm():
+async def test_lerobot_trains_on_our_dataset_and_its_policy_drives_the_arm(monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # torch is imported three times
     async with capd.launch(TOUCH) as daemon:
-
-        async def moments(run, episode):
-            async with replaying(run, daemon) as replayer:
-                return [moment async for moment in replayer.moments(episode, every=100)]
-
         demos = await capd.evals.run(daemon, "reference", seeds=[0, 1])
         async with replaying(demos, daemon) as replayer:
             await export_lerobot(replayer, demos.episodes, "data")
-        shown = await moments(demos, demos.episodes[1])
+        shown = await replayed(demos, daemon, demos.episodes[1], every=100)
         np.savez("first.npz", **shown[0].observation)
 
         found = await output_of(lerobot_python, LEROBOT_TRAINING)
@@ -142,7 +138,7 @@ async def test_lerobot_trains_on_our_dataset_and_its_policy_drives_the_arm():
             async with served(f"lerobot:{checkpoint}", "--python", lerobot_python()) as url:
                 run = await evaluate(daemon, url, seeds=[0, 1, 2], max_steps=7)
             assert [episode.steps for episode in run.episodes] == [7] * 3, run.episodes[0].error
-            driven = await moments(run, run.episodes[1])
+            driven = await replayed(run, daemon, run.episodes[1], cameras=[])
             actions = [moment.action for moment in driven[:-1]]
             assert np.allclose(actions[:same_for], found["chunk"][:same_for], atol=1e-4)
             assert not np.allclose(actions, found["chunk"][:7], atol=1e-4)

@@ -14,7 +14,7 @@ import pytest
 
 import capd
 from capd.evals.robot import export_lerobot, render_video, replaying
-from tests.policy.world import ENV, move, told
+from tests.policy.world import ONE_ROBOT, move, replayed, told
 from tests.support import ROOT, run_cli, write_env
 
 
@@ -25,8 +25,7 @@ def frames_of(path):
 
 async def test_a_replay_gives_every_step_as_it_was_applied(daemon):
     run = await capd.evals.run(daemon, "reference", tasks=[move(ends_at=9, warm_up=2)], seeds=[4])
-    async with replaying(run, daemon, robot="robot") as replayer:
-        *steps, last = [moment async for moment in replayer.moments(run.episodes[0], every=3)]
+    *steps, last = await replayed(run, daemon, run.episodes[0], "robot", every=3)
     assert [step.action.tolist() for step in steps] == told(run.episodes[0])[2:]
     assert steps[0].action[2] == 2  # clamped
     assert [step.observation["clock"][0] for step in (*steps, last)] == list(range(2, 10))
@@ -53,18 +52,14 @@ async def test_a_live_robot_is_replayed_only_on_request_and_with_its_late_steps(
 
     run = await capd.evals.run(daemon, dawdle, tasks=[move("move_live", ends_at=0)])
     with pytest.raises(capd.WrongState, match="--live"):
-        async with replaying(run, daemon, robot="live"):
-            pass
-    async with replaying(run, daemon, robot="live", live=True) as replayer:
-        *steps, _ = [moment async for moment in replayer.moments(run.episodes[0], cameras=[])]
+        await replayed(run, daemon, run.episodes[0], "live")
+    *steps, _ = await replayed(run, daemon, run.episodes[0], "live", live=True, cameras=[])
     assert told(run.episodes[0])[:4] == [[1, 1, 1]] * 4
     assert [step.action.tolist() for step in steps] == told(run.episodes[0])
 
 
 def test_the_commands_film_and_export_a_run(tmp_path):
-    source = ENV.partition('@env.task(capabilities=["live"])')[0]
-    env = write_env(tmp_path, source.replace(', Robot(Puppet, clock="live"', "]  # "))
-    env.write_text(env.read_text().replace("[Robot(Puppet)]  #", "[Robot(Puppet)],  #"))
+    env = write_env(tmp_path, ONE_ROBOT)
     result = run_cli(
         "eval", env, "--agent", "reference", "--seeds", "0:2", "--out", "run", "--video"
     )

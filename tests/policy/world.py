@@ -3,10 +3,10 @@
 import json
 
 import capd
+from capd.evals.robot import replaying
 
-ENV = """
+_SOURCE = """
 import json
-import os
 
 import numpy as np
 
@@ -58,10 +58,8 @@ class Unbounded(Puppet):
         return RobotSpec(action=Box((3,)), observation={"joints": Box((3,))})
 
 
-env = capd.Environment(
-    "puppets",
-    [Robot(Puppet), Robot(Puppet, clock="live", name="live"), Robot(Unbounded, name="free")],
-)
+others = [Robot(Puppet, clock="live", name="live"), Robot(Unbounded, name="free")]
+env = capd.Environment("puppets", [Robot(Puppet), *others])
 
 
 @env.task(capabilities=["robot"])
@@ -86,7 +84,11 @@ class Move(capd.Task):
     async def solve(self, s):
         await self.robot(s).step([1, 2, 50])
         await self.robot(s).play([[k, -k, 1] for k in range(30)])
+"""
 
+ONE_ROBOT = _SOURCE.replace(", *others", "")
+
+ENV = f"""{_SOURCE}
 
 @env.task(capabilities=["live"])
 class MoveLive(Move):
@@ -117,6 +119,14 @@ def told(episode):
 def plays(run, episode):
     calls = (line for line in run.trace(episode) if line["type"] == "call")
     return [call for call in calls if call["method"].endswith((".Play", ".Step"))]
+
+
+async def replayed(run, daemon, episode, robot=None, live=False, **options):
+    async with (
+        replaying(run, daemon, robot=robot, live=live) as replayer,
+        replayer.open(episode) as replay,
+    ):
+        return [moment async for moment in replay.moments(**options)]
 
 
 async def evaluate(daemon, url, tasks=None, *, agent_args=None, **options):

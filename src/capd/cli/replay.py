@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import contextlib
 import sys
 from typing import TYPE_CHECKING
 
@@ -32,9 +31,8 @@ async def replay_all(
 ) -> int:
     """Reports on stderr. Gives 1 if some episode did not replay as it was recorded."""
     from capd.cli.eval_display import printable
-    from capd.evals.robot.video import filmed_cameras, render_video
+    from capd.evals.robot.video import render_video
 
-    cameras = filmed_cameras(replayer, cameras) if video else []
     waiting, failures = iter(episodes), 0
 
     async def work() -> None:
@@ -44,16 +42,24 @@ async def replay_all(
                 if video:
                     await render_video(replayer, episode, cameras=cameras)
                 else:
-                    async with contextlib.aclosing(replayer.moments(episode, cameras=[])) as steps:
-                        async for _ in steps:
+                    async with replayer.open(episode) as replay:
+                        async for _ in replay.moments(cameras=[]):
                             pass
+            except (errors.NotFound, errors.Unavailable, errors.Unsupported):
+                raise  # as it would for every episode
             except errors.Error as error:
                 failures += 1
                 print(f"{episode.id}: {printable(str(error))}", file=sys.stderr)
             advance(episode)
 
     with replay_options.progress(len(episodes)) as advance:
-        await asyncio.gather(*(work() for _ in range(replayer.parallel)))
+        workers = [asyncio.create_task(work()) for _ in range(replayer.parallel)]
+        try:
+            await asyncio.gather(*workers)
+        finally:
+            for worker in workers:
+                worker.cancel()
+            await asyncio.wait(workers)
     videos = f" Videos: {replayer.run.folder / 'videos'}" if video else ""
     matched = f"{len(episodes) - failures} of {len(episodes)}"
     print(f"{matched} episodes replayed as they were recorded.{videos}", file=sys.stderr)

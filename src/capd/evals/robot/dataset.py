@@ -1,6 +1,5 @@
 """A run's episodes as a LeRobotDataset."""
 
-import contextlib
 import os
 import tempfile
 from collections.abc import Callable, Iterable
@@ -30,24 +29,30 @@ async def export_lerobot(
     from capd.evals.robot.lerobot_format import Writer
 
     folder = Path(out).expanduser().absolute()
-    chosen = replayer.cameras(cameras)
+    wanted = None if cameras is None else list(cameras)
     try:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise errors.InvalidArgument(f"{out} exists. Name a new or an empty folder.")
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as draft:
             root = Path(draft, "dataset")
-            writer = Writer(root, replayer.spec, chosen)
+            writer = None
             for episode in episodes:
-                moments = replayer.moments(episode, cameras=chosen)
-                with writer.episode(_instruction(replayer, episode)) as add:
-                    async with contextlib.aclosing(moments):
-                        async for moment in moments:
+                async with replayer.open(episode) as replay:
+                    chosen = replay.cameras(wanted)
+                    writer = writer or Writer(root, replay.spec, chosen)
+                    if replay.spec != writer.spec:
+                        raise errors.InvalidArgument(
+                            f"A dataset is of one robot, and in {episode.id} its spec differs from "
+                            "the first episode's. Choose episodes of one kind with --episode."
+                        )
+                    with writer.episode(_instruction(replayer, episode)) as add:
+                        async for moment in replay.moments(cameras=chosen):
                             if moment.action is not None:
                                 await mp4.unhurried(add, moment)
                 if on_episode:
                     on_episode(episode)
-            if not writer.episodes:
+            if not (writer and writer.episodes):
                 raise errors.InvalidArgument("The robot moved in none of these episodes.")
             await mp4.unhurried(writer.finish)
             root.replace(folder)

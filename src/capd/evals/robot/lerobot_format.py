@@ -4,9 +4,9 @@ import contextlib
 import json
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -54,7 +54,7 @@ class Writer:
 
     def __init__(self, root: Path, spec: RobotSpec, cameras: list[str]) -> None:
         self._root = root
-        self._spec = spec
+        self.spec = spec
         rate = spec.control_hz or 1
         self._fps = int(rate) if rate == int(rate) else rate
         self._videos = {f"observation.images.{name}": FRAME_PREFIX + name for name in cameras}
@@ -105,7 +105,7 @@ class Writer:
         columns = {key: np.concatenate(parts) for key, parts in self._columns.items()}
         info = {
             "codebase_version": "v3.0",
-            "robot_type": self._spec.name,
+            "robot_type": self.spec.name,
             "fps": self._fps,
             "total_episodes": self.episodes,
             "total_frames": self._frames,
@@ -162,8 +162,8 @@ class Writer:
             self._shades[key] += counts
 
     def _features(self) -> dict[str, Any]:
-        parts = self._spec.observation
-        vectors = {"action": [self._spec.action]}
+        parts = cast(Mapping[str, Box], self.spec.observation)  # those that are written
+        vectors = {"action": [cast(Box, self.spec.action)]}
         vectors |= {key: [parts[part] for part in chosen] for key, chosen in self._vectors.items()}
         features: dict[str, Any] = {}
         for key, boxes in vectors.items():

@@ -5,14 +5,14 @@ import contextlib
 import math
 import os
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
 
 from capd.capabilities.robot.client import Observation, RobotClient, Step
-from capd.capabilities.robot.spaces import FRAME_PREFIX, RobotSpec
+from capd.capabilities.robot.spaces import RobotSpec
 from capd.client.daemon import Daemon
 from capd.core import errors
 from capd.core.limits import MIB, require_positive
@@ -37,18 +37,18 @@ class Moment:
     reward: float = 0.0
 
 
-class Replayer:
-    """A run, and a daemon that serves its environment."""
+class Replay:
+    """One episode, set up again and ready to be played once."""
 
     def __init__(
-        self, run: Run, daemon: Daemon, robot: str, spec: RobotSpec, sessions: int
+        self, episode: Episode, spec: RobotSpec, robot: RobotClient, recorded: recording.Recording
     ) -> None:
-        self.run = run
         self.spec = spec
-        self.parallel = 1 if spec.clock == "live" else min(sessions, os.cpu_count() or 1, _PARALLEL)
-        """How many episodes are best replayed at once."""
-        self._daemon = daemon
+        self._episode = episode
         self._robot = robot
+        self._recorded = recorded
+        self._playing: deque[asyncio.Task[Step]] = deque()
+        self._begun = False
 
     def cameras(self, wanted: Iterable[str] | None = None) -> list[str]:
         """Those names, checked, or every camera's."""
@@ -56,6 +56,72 @@ class Replayer:
         for camera in set(chosen) - set(self.spec.cameras):
             raise errors.unknown("camera", camera, self.spec.cameras)
         return chosen
+
+    async def moments(
+        self, *, cameras: Iterable[str] | None = None, every: int = 1
+    ) -> AsyncIterator[Moment]:
+        """Each step's. Frames come with the first, with one in `every`, and with the last.
+
+        Raises `WrongState` where a state differs from the one that was recorded.
+        """
+        require_positive("every", every, whole=True)
+        chosen, recorded = self.cameras(cameras), self._recorded
+        if self._begun:
+            raise errors.WrongState("This replay has been played. Open the episode again.")
+        self._begun = True
+        observation = await self._robot.observe(cameras=chosen)
+        size = sum(getattr(value, "nbytes", 0) for value in observation.values())
+        length = min(math.ceil(_CHUNK_BYTES / max(size, 1)), _CHUNK_STEPS)
+        taken = 0
+        async for step in self._steps(length, chosen, every):
+            yield Moment(observation, step.action, step.reward)
+            observation, taken = step.observation, taken + 1
+            if part := _differing(recorded.states.get(taken, {}), observation):
+                raise self._diverged(f"{part!r} differs after step {taken}")
+        if taken < len(recorded.actions):
+            raise self._diverged(f"it ends after {taken} of {len(recorded.actions)} steps")
+        yield Moment(observation)
+
+    async def _steps(self, length: int, cameras: list[str], every: int) -> AsyncIterator[Step]:
+        actions, playing = self._recorded.actions, self._playing
+        starts = deque(range(0, len(actions), length))
+        ahead = _LIVE_CHUNKS_AHEAD if self.spec.clock == "live" else 2
+        while starts or playing:
+            while starts and len(playing) < ahead:
+                start = starts.popleft()
+                chunk = actions[start : start + length]
+                drawn = [at for at in range(len(chunk)) if (start + at + 1) % every == 0]
+                drawn += [] if starts else [-1]
+                call = self._robot.play(chunk, cameras=cameras, history=True, frames_at=drawn)
+                playing.append(asyncio.create_task(call))
+            played = await playing[0]
+            playing.popleft()
+            for step in played.history:
+                yield step
+            if played.terminated or played.truncated:
+                return
+
+    async def _stop(self) -> None:
+        for task in self._playing:
+            task.cancel()
+        await asyncio.gather(*self._playing, return_exceptions=True)
+
+    def _diverged(self, how: str) -> errors.WrongState:
+        return errors.WrongState(
+            f"The replay of {self._episode.id} is not what was recorded: {how}. The environment "
+            "has changed, or its seed does not decide all that happens in it."
+        )
+
+
+class Replayer:
+    """A run, and a daemon that serves its environment."""
+
+    def __init__(self, run: Run, daemon: Daemon, robot: str, parallel: int) -> None:
+        self.run = run
+        self.parallel = parallel
+        """How many episodes are best replayed at once."""
+        self._daemon = daemon
+        self._robot = robot
 
     def with_the_robot(self, episodes: Iterable[Episode]) -> list[Episode]:
         """An environment's other tasks may never have touched it. This reads their traces."""
@@ -65,67 +131,24 @@ class Replayer:
             if any(line.get("capability") == self._robot for line in self.run.trace(episode))
         ]
 
-    async def moments(
-        self, episode: Episode, *, cameras: Iterable[str] | None = None, every: int = 1
-    ) -> AsyncGenerator[Moment, None]:
-        """Each step's. Frames come with the first, with one in `every`, and with the last.
-
-        Raises `WrongState` where a state differs from the one that was recorded.
-        """
-        require_positive("every", every, whole=True)
+    @contextlib.asynccontextmanager
+    async def open(self, episode: Episode) -> AsyncIterator[Replay]:
+        """Starts the episode's task in a new session that has its seed."""
         async with self._daemon.session(episode.seed) as session:
             await session.start(episode.task, episode.args)
             robot = cast(RobotClient, session[self._robot])
-            observation = await robot.observe(cameras=cameras)
-            set_up = (await robot.state()).steps
+            spec, set_up = await robot.spec(), (await robot.state()).steps
             try:
                 recorded = await asyncio.to_thread(
                     recording.read, self.run.trace(episode), self._robot, set_up
                 )
             except errors.WrongState as error:
                 raise errors.WrongState(f"{episode.id} cannot be replayed: {error}.") from None
-            frames = [part for part in observation if part.startswith(FRAME_PREFIX)]
-            size = sum(np.asarray(observation[part]).nbytes for part in frames) / every
-            size += sum(getattr(v, "nbytes", 0) for k, v in observation.items() if k not in frames)
-            length = min(math.ceil(_CHUNK_BYTES / max(size, 1)), _CHUNK_STEPS)
-            shown = [part.removeprefix(FRAME_PREFIX) for part in frames]
-            taken = 0
-            steps = self._steps(robot, recorded.actions, length, shown, every)
-            async with contextlib.aclosing(steps):
-                async for step in steps:
-                    yield Moment(observation, step.action, step.reward)
-                    observation, taken = step.observation, taken + 1
-                    if part := _differing(recorded.states.get(taken, {}), observation):
-                        raise _diverged(episode, f"{part!r} differs after step {taken}")
-            if taken < len(recorded.actions):
-                raise _diverged(episode, f"it ends after {taken} of {len(recorded.actions)} steps")
-            yield Moment(observation)
-
-    async def _steps(
-        self, robot: RobotClient, actions: list[Any], length: int, cameras: list[str], every: int
-    ) -> AsyncGenerator[Step, None]:
-        starts = deque(range(0, len(actions), length))
-        playing: deque[asyncio.Task[Step]] = deque()
-        ahead = _LIVE_CHUNKS_AHEAD if self.spec.clock == "live" else 2
-        try:
-            while starts or playing:
-                while starts and len(playing) < ahead:
-                    start = starts.popleft()
-                    chunk = actions[start : start + length]
-                    drawn = [at for at in range(len(chunk)) if (start + at + 1) % every == 0]
-                    drawn += [] if starts else [-1]
-                    call = robot.play(chunk, cameras=cameras, history=True, frames_at=drawn)
-                    playing.append(asyncio.create_task(call))
-                played = await playing[0]
-                playing.popleft()
-                for step in played.history:
-                    yield step
-                if played.terminated or played.truncated:
-                    return
-        finally:
-            for task in playing:
-                task.cancel()
-            await asyncio.gather(*playing, return_exceptions=True)
+            replay = Replay(episode, spec, robot, recorded)
+            try:
+                yield replay
+            finally:
+                await replay._stop()
 
 
 @contextlib.asynccontextmanager
@@ -166,7 +189,8 @@ async def replaying(
                 f"The robot {spec.name} is on the live clock. If it is a physical one, a replay "
                 "moves it. To go ahead, add --live."
             )
-        yield Replayer(run, daemon, name, spec, manifest.limits.sessions)
+        parallel = min(manifest.limits.sessions, os.cpu_count() or 1, _PARALLEL)
+        yield Replayer(run, daemon, name, 1 if spec.clock == "live" else parallel)
 
 
 def _only_robot(capabilities: Mapping[str, str], wanted: str | None) -> str:
@@ -185,7 +209,7 @@ def _differing(recorded: Mapping[str, Any], now: Mapping[str, Any]) -> str | Non
 
 
 def _same(one: Any, other: Any) -> bool:
-    if isinstance(one, np.ndarray):
+    if isinstance(one, np.ndarray | np.generic):
         close = np.shape(other) == one.shape
         return close and np.allclose(one, other, _TOLERANCE, _TOLERANCE, equal_nan=True)
     if isinstance(one, dict) and isinstance(other, dict):
@@ -193,10 +217,3 @@ def _same(one: Any, other: Any) -> bool:
     if isinstance(one, list | tuple) and isinstance(other, list | tuple):
         return len(one) == len(other) and all(map(_same, one, other))
     return bool(one == other)
-
-
-def _diverged(episode: Episode, how: str) -> errors.WrongState:
-    return errors.WrongState(
-        f"The replay of {episode.id} is not what was recorded: {how}. The environment has "
-        "changed, or its seed does not decide all that happens in it."
-    )

@@ -1,0 +1,97 @@
+"""Policies, random actions and replays on Gymnasium environments and on changing scenes."""
+
+import gymnasium
+import numpy as np
+import pytest
+
+import capd
+from capd.evals.robot import export_lerobot, replaying
+from tests.policy.servers import scripted
+from tests.policy.world import evaluate, replayed
+
+ENV = """
+import gymnasium
+from gymnasium import spaces
+
+import capd
+from capd.capabilities import Robot
+
+
+class Console(gymnasium.Env):
+    observation_space = spaces.Discrete(2)
+    action_space = spaces.Dict(
+        key=spaces.Discrete(3, start=5),
+        sticks=spaces.Tuple([spaces.Box(-1, 1, (2,)), spaces.MultiBinary(2)]),
+    )
+
+    def reset(self, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return int(action["sticks"][1][0]), float(action in self.action_space), False, False, {}
+
+
+robots = {"pole": "CartPole-v1", "pendulum": "Pendulum-v1", "console": Console}
+arm = Robot.sim("so101", cameras=[], name="arm")
+env = capd.Environment("gyms", [arm, *(Robot.gym(v, name=k) for k, v in robots.items())])
+
+
+@env.task(max_steps=60)
+class Play(capd.Task):
+    robot: str = "pole"
+    scene: str = ""
+
+    async def setup(self, s):
+        await s[self.robot].reset(options={"scene": self.scene} if self.scene else None)
+        return "Play."
+
+    async def grade(self, s, answer):
+        return (await s[self.robot].state()).episode_return
+"""
+
+
+@pytest.fixture(scope="module")
+async def gyms(serve):
+    return await serve(ENV)
+
+
+def on(robot, *scenes):
+    tasks = [{"task": "play", "args": {"robot": robot, "scene": scene}} for scene in scenes or [""]]
+    return {"tasks": tasks, "seeds": [3], "agent_args": {"robot": robot}}
+
+
+@pytest.mark.parametrize(
+    ("robot", "name", "policy"),
+    [
+        ("pole", "CartPole-v1", lambda seen: np.int64(seen[2] > 0)),
+        ("pendulum", "Pendulum-v1", lambda seen: seen[1:2] / 3),
+    ],
+)
+async def test_a_policy_earns_what_it_does_without_capd(gyms, robot, name, policy):
+    direct, total = gymnasium.make(name), 0
+    seen, _ = direct.reset(seed=3)
+    for _ in range(60):
+        seen, reward, ended, *_ = direct.step(policy(seen))
+        total += reward
+        if ended:
+            break
+    async with scripted(lambda sent, _: [policy(sent["observation"])]) as server:
+        run = await evaluate(gyms, server.url, **on(robot))
+    assert run.episodes[0].reward == total, run.episodes[0].error
+    *_, last = await replayed(run, gyms, run.episodes[0], robot)
+    assert np.array_equal(last.observation["observation"], seen)
+
+
+async def test_random_fills_a_nested_action(gyms):
+    run = await capd.evals.run(gyms, "random", **on("console"))
+    assert run.episodes[0].reward == 60, run.episodes[0].error
+    *steps, _ = await replayed(run, gyms, run.episodes[0], "console")
+    assert {int(step.action["key"]) for step in steps} == {5, 6, 7}
+
+
+async def test_a_replay_follows_the_scene_that_the_task_chose(gyms):
+    run = await capd.evals.run(gyms, "random", **on("arm", "handover", "push"))
+    async with replaying(run, gyms, robot="arm") as replayer:
+        assert await export_lerobot(replayer, run.episodes[:1], "two-arms") == 1
+        with pytest.raises(capd.InvalidArgument, match="one robot"):
+            await export_lerobot(replayer, run.episodes, "mixed")
