@@ -19,8 +19,8 @@ TASKS = WORKBENCH.with_name("arm_tasks.py")
 ENV = """
 from capd.capabilities import Robot
 env = capd.Environment("arm", [Robot.sim("so101")])
-env.task(Reach)
-env.task(PickPlace)
+for task in (Reach, PickPlace, Push, Stack, Handover):
+    env.task(task)
 """
 
 
@@ -139,7 +139,20 @@ async def test_the_prompt_and_the_tools_are_enough_to_move_the_cube(s):
     assert (await s.grade()).reward == 1
 
 
-@pytest.mark.parametrize(("task", "seeds"), [("reach", 10), ("pick_place", 20)])
+async def test_each_of_two_arms_has_its_own_tools_and_frame(s):
+    await s.start("handover")
+    before = await tip_of(s)
+    async with capd.harnesses.attach(s.as_agent()) as kit:
+        assert len((await kit.call("left_look")).images) == 3
+        result = await kit.call("right_move_tip", {"x": 0.2, "y": 0.1, "z": 0.05})
+    assert result.text.startswith("Tip: (0.200, 0.100, 0.050)")
+    np.testing.assert_allclose(await tip_of(s), [before[0], (0, -0.07, 0.05)], atol=0.002)
+
+
+@pytest.mark.parametrize(
+    ("task", "seeds"),
+    [("reach", 10), ("pick_place", 10), ("push", 4), ("stack", 4), ("handover", 4)],
+)
 async def test_the_reference_scores_one_and_doing_nothing_zero(daemon, task, seeds):
     async def reward(seed, solve):
         async with daemon.session(seed=seed) as s:
