@@ -89,7 +89,7 @@ class _Runner:
 
     def reset(self, body: bytes) -> Pieces:
         request = pb.RobotResetRequest.FromString(body)
-        if request.cameras.names and self._player:
+        if self._player and not request.options.fields:  # which may bring other cameras
             self._wanted_cameras(request)
         seed = None if self._was_reset else self._session_seed
         if request.HasField("seed"):

@@ -37,6 +37,8 @@ env = capd.Environment("gym", [
     *(Robot.gym(id, name=id.partition("-")[0]) for id in {IDS}),
     Robot.gym(Mirror, name="mirror"),
     Robot.gym(longer, python={sys.executable!r}, name="apart"),
+    Robot.gym(lambda: gymnasium.make("CartPole-v1"), python={sys.executable!r}, name="inline"),
+    Robot.gym("Pendulum-v1", clock="live", control_hz=200, hold=[0], name="live"),
     Robot.gym("InvertedPendulum-v5", render_mode="rgb_array", width=64, height=48, name="seen"),
     Robot.sim("so101", scene="reach", cameras={{"front": (32, 24)}}, name="arm"),
 ])
@@ -99,7 +101,7 @@ def test_a_trajectory_is_the_one_that_the_environment_gives_directly(s, id):
         assert_same(ours[-1], theirs[-1])
 
 
-@pytest.mark.parametrize("name", ["CartPole", "Blackjack", "mirror", "seen", "arm"])
+@pytest.mark.parametrize("name", ["inline", "Blackjack", "mirror", "seen", "arm"])
 def test_the_remote_wrapper_passes_check_env(s, name):
     check_env(RobotEnv(s[name], render_mode="rgb_array" if name in ("seen", "arm") else None))
 
@@ -186,6 +188,16 @@ def test_a_refused_reset_leaves_the_episode(s, options):
         s["Pendulum"].reset(options=options)
     assert_same(s["Pendulum"].observe(), before)
     assert s["Pendulum"].step([1]).first_step == 1
+
+
+async def test_a_late_step_takes_the_holding_action(s):
+    s["live"].reset(2)
+    s["live"].step([1.0])
+    await eventually(lambda: s["live"].state().reason)
+    direct = gymnasium.make("Pendulum-v1")
+    direct.reset(seed=2)
+    last = [direct.step(np.array([torque]))[0] for torque in [1.0] + [0.0] * 199][-1]
+    np.testing.assert_allclose(s["live"].observe()["observation"], last, atol=1e-5)
 
 
 def test_rendered_frames_are_a_camera(s):

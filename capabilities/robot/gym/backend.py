@@ -31,6 +31,7 @@ class Settings:
 
 class GymBackend(Backend):
     _keeps_floats = True  # so that a trajectory is the one that the environment gives directly
+    _seeds: np.random.Generator
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -54,11 +55,18 @@ class GymBackend(Backend):
             raise errors.InvalidArgument(
                 f'env_kwargs is a dict, such as {{"g": 9.81}}, not {kwargs!r:.80}.'
             )
+        replaced = False
         if self._made_with != _exactly(kwargs):
-            if seed is None and self._parts is not None:  # a new environment has no stream yet
+            replaced = self._parts is not None
+            if seed is None and replaced:  # a new environment has no stream yet
                 seed = int(self._seeds.integers(1 << 31))
             self._open(kwargs)
-        observation, info = self._process.ask("reset", seed, options, state)
+        try:
+            observation, info = self._process.ask("reset", seed, options, state)
+        except errors.InvalidArgument as error:
+            if replaced:  # so the present episode cannot go on
+                raise errors.Crashed(str(error)) from None
+            raise
         if seed is not None:
             self._seeds = np.random.default_rng(seed)
         self._success: bool | None = None

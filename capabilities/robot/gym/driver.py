@@ -27,7 +27,7 @@ from typing import Any
 import numpy as np
 
 _SESSION_OVER = 77  # an exit status
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 class Refusal(Exception):
@@ -53,16 +53,18 @@ def send(connection: socket.socket, message: object) -> None:
 
 def serve(connection: socket.socket, target: Any) -> None:
     """`target` is an id, a factory, or the source that defines one: (file, code, expression)."""
-    orders = connection.makefile("rb")
+    orders, prctl = connection.makefile("rb"), ctypes.CDLL(None).prctl
+    prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
     try:
         make = _maker(target)
     except Exception as error:
         send(connection, _failure(error))
         return
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    prctl(_PR_SET_CHILD_SUBREAPER, 1)
     while True:
         send(connection, (None, None))  # ready for a session
         if not (child := os.fork()):
+            prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
             _serve_session(connection, orders, _Session(make))
         status = os.waitpid(child, 0)[1]
         if os.WIFSIGNALED(status):  # our end tells how the environment ended
@@ -254,8 +256,8 @@ def native(space: Any, value: Any) -> Any:
         return {key: native(space.spaces.get(key), member) for key, member in value.items()}
     if isinstance(space, spaces.Tuple):
         return tuple(native(member, value[at]) for at, member in enumerate(space.spaces))
-    if isinstance(space, getattr(spaces, "OneOf", ())):
-        return np.int64(value[0]), native(space.spaces[value[0]], value[1])  # type: ignore[attr-defined]
+    if type(space).__name__ == "OneOf":  # which Gymnasium 0.29 lacks
+        return np.int64(value[0]), native(space.spaces[value[0]], value[1])
     if isinstance(space, spaces.Sequence) and not space.stack:
         return tuple(native(space.feature_space, member) for member in value)
     if isinstance(space, spaces.Graph):
@@ -300,7 +302,8 @@ def _plain(value: Any) -> Any:
         return value
     if isinstance(value, int):
         return int(value) if -(1 << 63) <= value < 1 << 63 else repr(value)
-    for kind in (float, str, bytes):
+    kinds: tuple[Any, ...] = (float, str, bytes)
+    for kind in kinds:
         if isinstance(value, kind):
             return kind(value)
     if isinstance(value, Mapping):

@@ -21,6 +21,8 @@ class RobotEnv(gymnasium.Env[Any, Any]):
     own rendering. `render()` gives that or else the first camera's.
     """
 
+    _had_options: bool
+
     def __init__(
         self, robot: Any, *, cameras: Iterable[str] | None = None, render_mode: str | None = None
     ) -> None:

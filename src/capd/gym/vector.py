@@ -81,7 +81,7 @@ class RobotVectorEnv(VectorEnv[Any, Any, Any]):
             if self._ended[at]:
                 return [0.0, False, False, self._reset(at, None)]
             self._observations[at], *rest = self._envs[at].step(split[at])
-            return rest
+            return list(rest)
 
         rewards, terminated, truncated, infos = zip(*self._each(step), strict=True)
         self._ended = np.logical_or(terminated, truncated)
@@ -104,7 +104,7 @@ class RobotVectorEnv(VectorEnv[Any, Any, Any]):
 
     def _batch(self) -> Any:
         space = self.single_observation_space
-        empty = utils.create_empty_array(space, self.num_envs)
+        empty: Any = utils.create_empty_array(space, self.num_envs)
         return utils.concatenate(space, self._observations, empty)
 
     def _merged(self, infos: Iterable[dict[str, Any]]) -> dict[str, Any]:
