@@ -80,6 +80,7 @@ class OwnDisplay:
         self._drains = Drains(most_programs)
         self._server: _Started | None = None
         self._manager: _Started | None = None
+        self._memory: SharedMemory | None = None
 
     @property
     def name(self) -> str:
@@ -140,6 +141,8 @@ class OwnDisplay:
             for started in filter(None, (self._server, self._manager)):
                 started.let_run()
             self._drains.close()
+            if self._memory:
+                self._memory.release()
 
     def _socket(self, kind: str) -> str:
         return f"/tmp/.X11-unix/{kind}{self._number}"
@@ -154,18 +157,18 @@ class OwnDisplay:
                 self._server = await self._spawn(argv, Role.CONTROLLER, stdout=writer)
             finally:
                 os.close(writer)
-            spoken = asyncio.Event()
-            # It writes its number and a line break apart, and dies if the second finds no reader.
-            tap = Tap(reader, lambda data: None if data.isdigit() else spoken.set())
+            said = asyncio.StreamReader(limit=16)
+            tap = Tap(reader, lambda data: said.feed_data(data[:16]) if data else said.feed_eof())
             stack.callback(tap.stop)
             try:
-                await asyncio.wait_for(spoken.wait(), _START_SECONDS)
+                await asyncio.wait_for(said.readuntil(), _START_SECONDS)
             except TimeoutError:
                 raise errors.Timeout(f"was not ready in {_START_SECONDS} s") from None
-        if await self._server.ended(0):
-            raise Lost("ended")
+            except (asyncio.IncompleteReadError, asyncio.LimitOverrunError):
+                raise Lost("never said that it was ready") from None
         x = Connection(await self._sandbox.connect(self._socket("X")))
-        screen = await XScreen.open(x, SharedMemory(x).grab)
+        self._memory = SharedMemory(x)
+        screen = await XScreen.open(x, self._memory.grab)
         try:
             await self._start_manager(screen)
         except BaseException:

@@ -20,6 +20,14 @@ from capd.protos import desktop_pb2 as pb
 from capd.protos import screen_pb2
 
 _TIDY_SECONDS = 1
+# An agent can leave its desktop so that a grader meets any of these. As a FileError, that scores 0.
+_WRECKAGE = (
+    errors.Restarting,
+    errors.WrongState,
+    errors.LimitExceeded,
+    errors.NotFound,
+    errors.Timeout,
+)
 
 
 class DesktopService(ScreenService):
@@ -152,8 +160,8 @@ class DesktopService(ScreenService):
                 yield
             except Lost as lost:
                 raise await self._lose(screen, lost) from None
-        except (errors.Restarting, errors.WrongState, errors.LimitExceeded) as error:
-            if self._grading:  # the agent can bring each of these about, so they score 0
+        except _WRECKAGE as error:
+            if self._grading and not isinstance(error, errors.SessionClosed):
                 raise errors.FileError(str(error)) from None
             raise
 

@@ -94,8 +94,8 @@ class ScreenService(Service, abc.ABC):
             assert isinstance(image, Image)
             if fixed is None and not options.HasField("region"):
                 scaled = (shot.width, shot.height) != shot.box[2:]
-                size = {"width": shot.width, "height": shot.height} if scaled else {}
-                self._views[caller.role] = pb.ScreenView(**size)
+                shown = pb.ScreenView(width=shot.width, height=shot.height)
+                self._views[caller.role] = shown if scaled else pb.ScreenView()
         return await self._result(image, caller)
 
     async def info(self, request: pb.ScreenInfoRequest, caller: Caller) -> pb.ScreenInfo:

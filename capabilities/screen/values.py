@@ -9,9 +9,13 @@ from capd.protos import screen_pb2 as pb
 
 
 def checked_number(what: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not abs(value) < 1e12:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not _is_modest(value):
         raise InvalidArgument(f"{what} must be a finite number, not {value!r:.80}.")
     return float(value)
+
+
+def _is_modest(number: Any) -> bool:
+    return bool(abs(number) < 1e12)  # which NaN is not
 
 
 def checked_whole(what: str, value: Any) -> int:

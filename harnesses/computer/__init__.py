@@ -19,7 +19,8 @@ class ComputerHarness(Harness):
         tools = [PixelTool(shown).tool()]
         if self.session.capabilities[self.capability].kind == "desktop":
             more = DesktopTools(shown)
-            return [*tools, *map(Tool.from_function, (more.launch, more.windows, more.clipboard))]
+            functions = (more.launch, more.windows, more.clipboard)
+            return [*tools, *(Tool.from_function(function) for function in functions)]
 
         async def open_url(url: str) -> ToolResult:
             """Opens a web address, and shows the page. The screen has no address bar."""

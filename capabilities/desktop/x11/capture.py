@@ -32,10 +32,14 @@ class SharedMemory:
         await x.ask(self._opcode, _GET_IMAGE, "IhhHHIBxxxII", *area, self._segment, 0)
         return Frame(self._pixels, width, height)
 
+    def release(self) -> None:
+        """The memory goes with the last frame that is still in use."""
+        self._pixels = memoryview(b"")
+
     async def _attach(self, size: int) -> None:
         x = self._x
         self._opcode, _ = await x.extension("MIT-SHM")
-        self._pixels = memoryview(b"")
+        self.release()
         if self._segment:
             x.send(self._opcode, _DETACH, "I", self._segment)
         self._segment = x.new_id()

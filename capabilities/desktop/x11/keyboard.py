@@ -95,7 +95,7 @@ class Keyboard:
                 self._lent[keysym] = self._lent.pop(keysym)
         for keysym in wanted:
             if keysym not in self._lent:
-                code = self._free.pop() if self._free else await self._reclaim(wanted)
+                code = self._free.pop(0) if self._free else await self._reclaim(wanted)
                 self._bind(code, keysym)
                 self._lent[keysym] = code
         self._unread.update(self._lent[keysym] for keysym in wanted)

@@ -8,8 +8,9 @@ from capd.capabilities.desktop.x11.connection import Connection, Packet
 from capd.capabilities.desktop.x11.windows import Windows
 
 _QUIET = 0.12
-_FIRST_CHANGE = 0.6  # allowed to a program that cannot say when it has read its input
-_BUSY = 3.0  # allowed to one that can
+_BUSY = 3.0  # for a program to say that it has read its input
+_FIRST_CHANGE = 0.3  # for it to show something then
+_BLIND_FIRST_CHANGE = 1.0  # for a program that cannot say so
 _MOST = 1.5  # an animation never settles
 _WATCH = 10.0
 _LOOK_EVERY = 0.01
@@ -41,11 +42,10 @@ class Settling:
     async def settle(self) -> None:
         if not self._unsettled:
             return
-        since = self._touched
-        patience = _FIRST_CHANGE if self._expects_change else 0
+        since, patience = self._touched, _BLIND_FIRST_CHANGE
         if await self._windows.catch_up(_BUSY):
-            since, patience = time.monotonic(), 0
-        await self._quiet(since, patience)
+            since, patience = time.monotonic(), _FIRST_CHANGE
+        await self._quiet(since, patience if self._expects_change else 0)
         self._unsettled = self._expects_change = False
 
     async def wait_until_read(self) -> None:
@@ -53,7 +53,7 @@ class Settling:
         if await self._windows.catch_up(_BUSY):
             await asyncio.sleep(_LOOK_EVERY)
         else:
-            await self._quiet(self._touched, _FIRST_CHANGE)
+            await self._quiet(self._touched, _BLIND_FIRST_CHANGE)
 
     async def _quiet(self, since: float, patience: float) -> None:
         deadline = since + _MOST

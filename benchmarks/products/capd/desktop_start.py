@@ -1,0 +1,21 @@
+"""A new session's first screenshot, which starts its sandbox, Xvnc and Openbox."""
+
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager
+
+import capd
+from benchmarks.products.capd.launching import ENVIRONMENTS
+from benchmarks.workloads.desktop_start import Start
+
+
+@contextlib.asynccontextmanager
+async def serve() -> AsyncIterator[Callable[[], AbstractAsyncContextManager[Start]]]:
+    async with capd.launch(ENVIRONMENTS / "desktop.py") as daemon:
+
+        @contextlib.asynccontextmanager
+        async def fresh() -> AsyncIterator[Start]:
+            async with daemon.session() as s:
+                yield s.desktop.screenshot
+
+        yield fresh

@@ -1,0 +1,14 @@
+import pytest
+
+from tests.desktop.scene import source
+
+
+@pytest.fixture(scope="module")
+async def daemon(serve):
+    return await serve(source())
+
+
+@pytest.fixture
+async def s(daemon):
+    async with daemon.session() as session:
+        yield session
