@@ -5,14 +5,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from capd.core.capability import OpenService, Worker
 from capd.core.limits import Limits
+from capd.core.vault import Vault
 from capd.daemon.sandbox import Sandboxes
 from capd.daemon.workers.processes import Workers
 from capd.environment.loading import LoadedEnvironment
 from capd.protos import daemon_pb2
+
+if TYPE_CHECKING:
+    from capd.daemon.workers.task_pool import TaskPool
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class CapabilityHost:
     folder: Path
     scratch: Path
     limits: Limits
+    secrets: Vault
     workers: Workers
 
     async def start_worker(self, name: str, main: Callable[[Any, socket.socket], None]) -> Worker:
@@ -38,6 +43,7 @@ class Facilities:
     scratch: Path
     sandboxes: Sandboxes | None
     openers: Mapping[str, OpenService]
+    task_pool: "TaskPool"
 
     @property
     def isolation(self) -> str:
@@ -52,6 +58,7 @@ class Facilities:
                 service=capability.descriptor.full_name,
                 harnesses=capability.harnesses,
                 endpoints=capability.endpoints,
+                physical=capability.physical,
             )
             for name, capability in self.loaded.capabilities.items()
         }
@@ -60,6 +67,11 @@ class Facilities:
     def first(self) -> tuple[str, ...]:
         """The capabilities that must be ready before the others reach the sandbox."""
         return tuple(name for name, one in self.loaded.capabilities.items() if one.comes_first)
+
+    @cached_property
+    def physical(self) -> tuple[str, ...]:
+        """In the one order that every session takes them in, so that no two wait for each other."""
+        return tuple(name for name, one in self.loaded.capabilities.items() if one.physical)
 
     @cached_property
     def sandboxed(self) -> tuple[str, ...]:

@@ -15,6 +15,7 @@ from capd.core.role import Role
 from capd.core.tokens import new_token
 from capd.daemon.call import Call
 from capd.daemon.host import Facilities
+from capd.daemon.operator_desk import OperatorDesk
 from capd.daemon.play import Play
 from capd.daemon.replies import Replies
 from capd.daemon.sandbox import SessionSandbox
@@ -44,7 +45,13 @@ class LiveSession:
         self.capabilities = facilities.sandboxed if parent else tuple(facilities.openers)
         self.rooms: set[LiveSession] = set()
         self.play: Play | None = None
+        self.operator = OperatorDesk()
         self.kits: dict[tuple[Role, tuple[str, ...]], Kit] = {}
+        self.stored = b""
+        """What tools keep on the task, while no task has been started."""
+        self.task_turn = asyncio.Lock()
+        self.errands: set[str] = set()
+        """The tickets of those that are running."""
         self.attaching = asyncio.Lock()
         self.replies = {role: Replies() for role in Role}
         self.trace: Trace = (
@@ -105,6 +112,8 @@ class LiveSession:
             raise errors.SessionClosed(str(self.ended))
         if call.role is Role.AGENT:
             self._admit_agent(call)
+        elif self.errands and call.request_id.partition("-")[0] in self.errands:
+            call.in_tool = True
         self.renew()
 
     async def service(self, call: Call) -> Service:
@@ -127,8 +136,13 @@ class LiveSession:
 
     async def check_world(self) -> None:
         """Raises if something that the task stands on has failed through a fault of ours."""
-        for name in filter(self.world.has_started, self.facilities.first):
+        for name in filter(
+            self.world.has_started, self.facilities.first + self.facilities.physical
+        ):
             await (await self.world.service(name)).ready()
+
+    def running_calls(self) -> "dict[asyncio.Task[Any], Call]":
+        return self._running[Role.CONTROLLER] | self._running[Role.AGENT]
 
     def run(self, call: Call, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
         """Serves a call in a task that the session can cancel."""

@@ -16,6 +16,7 @@ from capd.daemon.workers.task_pool import TaskPool
 from capd.environment.loading import LoadedEnvironment
 from capd.protos import daemon_pb2 as pb
 
+_RECONNECT_SECONDS = 5.0
 _State = pb.SessionInfo
 _NOT_NOW = {
     _State.STATE_STARTING: "its setup is still running",
@@ -58,9 +59,13 @@ class SessionService:
         try:
             await session.stop_agent(errors.PermissionDenied("The task has not been set up."))
             await session.close_kits(Role.AGENT)
+            for name in session.facilities.physical:
+                if name in definition.capabilities:
+                    await (await session.world.service(name)).take_turn()
             play.prompt_json, play.stored = await self._tasks.run(
                 session, "setup", Role.CONTROLLER, definition.setup_timeout
             )
+            play.prompt_json = self._mask(play.prompt_json)
             await session.check_world()
         except BaseException:
             play.state = _State.STATE_FAILED
@@ -95,6 +100,7 @@ class SessionService:
             stop_reason=request.stop_reason or "done",
         )
         play.state = _State.STATE_GRADING
+        call.session.operator.has_judged = False
         try:
             await call.session.stop_agent(
                 errors.PermissionDenied("Grading has ended the agent's rights in this session.")
@@ -105,10 +111,10 @@ class SessionService:
             )
         finally:
             play.state = _State.STATE_GRADED
-        response = pb.GradeResponse(reward=grade.reward, reason=json_text.encodable(grade.reason))
+        response = pb.GradeResponse(reward=grade.reward, reason=self._mask(grade.reason))
+        response.by_operator = call.session.operator.has_judged
         for part in grade.parts:
-            reason = json_text.encodable(part.reason)
-            response.parts.add(name=part.name, score=part.score, weight=part.weight, reason=reason)
+            response.parts.add(**{**vars(part), "reason": self._mask(part.reason)})
         return response
 
     async def open_clean_room(self, request: pb.OpenCleanRoomRequest, call: Call) -> pb.SessionInfo:
@@ -140,6 +146,23 @@ class SessionService:
             )
         return await self._gateways.describe(request.target, call)
 
+    async def ask_operator(self, question: pb.Question, call: Call) -> pb.OperatorAnswer:
+        session = call.session.parent or call.session
+        question.task = session.require_play().definition.name
+        with session.world.waiting():
+            return await session.operator.ask(
+                question, abandoned=lambda: call.disconnected_for > _RECONNECT_SECONDS
+            )
+
+    async def next_question(self, request: pb.NextQuestionRequest, call: Call) -> pb.Question:
+        return await call.session.operator.next_question()
+
+    async def answer_operator(
+        self, answer: pb.OperatorAnswer, call: Call
+    ) -> pb.AnswerOperatorResponse:
+        call.session.operator.answer(answer)
+        return pb.AnswerOperatorResponse()
+
     async def cancel(self, request: pb.CancelRequest, call: Call) -> pb.CancelResponse:
         if wanted := request.request_id:
             call.session.replies[call.role].forbid(wanted)
@@ -152,6 +175,9 @@ class SessionService:
     async def close(self, request: pb.CloseRequest, call: Call) -> pb.CloseResponse:
         await self._sessions.close(call.session, "was closed")
         return pb.CloseResponse()
+
+    def _mask(self, text: str) -> str:
+        return json_text.encodable(self._loaded.environment.secrets.mask(text))
 
 
 def _require_state(call: Call, action: str, *states: int) -> Play:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, TypeAlias, TypeVar
 
@@ -81,8 +82,16 @@ class Wire(grpc.GenericRpcHandler):
             if (first := replies.find(call.request_id, fingerprint)) is None:
                 first = self._begin(call, request)
                 replies.remember(call.request_id, fingerprint, first)
+            elif call.owner and isinstance(first, asyncio.Task):
+                retry, call = call, call.owner.running_calls().get(first, call)
+                call.listeners += call is not retry
+                call.session.renew()
             outcome = asyncio.shield(first)  # it goes on when the connection drops
-        result = await _unless_interrupted(call, outcome)
+        try:
+            result = await _unless_interrupted(call, outcome)
+        except asyncio.CancelledError:
+            call.listeners, call.deserted_at = call.listeners - 1, time.monotonic()
+            raise
         if isinstance(result, errors.Error):
             raise type(result)(str(result))
         return result

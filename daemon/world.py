@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 from capd.core import errors
 from capd.core.capability import OpenService, Service
+from capd.daemon.operator_desk import Waits
 from capd.daemon.sandbox import SessionSandbox
 
 T = TypeVar("T")
@@ -29,6 +30,8 @@ class SessionWorld:
         self.id = id
         self.seed = seed
         self.agent_has_acted = False
+        self.waits = Waits()
+        self.waiting = self.waits.waiting
         self._openers = openers
         self._open_sandbox = open_sandbox
         self._starting: dict[str, asyncio.Task[Any]] = {}

@@ -38,7 +38,7 @@ class Manifest(_message.Message):
     def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., isolation: _Optional[str] = ..., capabilities: _Optional[_Iterable[_Union[CapabilityInfo, _Mapping]]] = ..., tasks: _Optional[_Iterable[_Union[TaskInfo, _Mapping]]] = ..., taskset: _Optional[_Iterable[_Union[TaskRow, _Mapping]]] = ..., limits: _Optional[_Mapping[str, float]] = ...) -> None: ...
 
 class CapabilityInfo(_message.Message):
-    __slots__ = ("name", "kind", "service", "harnesses", "endpoints")
+    __slots__ = ("name", "kind", "service", "harnesses", "endpoints", "physical")
     class EndpointsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -51,12 +51,14 @@ class CapabilityInfo(_message.Message):
     SERVICE_FIELD_NUMBER: _ClassVar[int]
     HARNESSES_FIELD_NUMBER: _ClassVar[int]
     ENDPOINTS_FIELD_NUMBER: _ClassVar[int]
+    PHYSICAL_FIELD_NUMBER: _ClassVar[int]
     name: str
     kind: str
     service: str
     harnesses: _containers.RepeatedScalarFieldContainer[str]
     endpoints: _containers.ScalarMap[str, str]
-    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., service: _Optional[str] = ..., harnesses: _Optional[_Iterable[str]] = ..., endpoints: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    physical: bool
+    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., service: _Optional[str] = ..., harnesses: _Optional[_Iterable[str]] = ..., endpoints: _Optional[_Mapping[str, str]] = ..., physical: bool = ...) -> None: ...
 
 class TaskInfo(_message.Message):
     __slots__ = ("name", "description", "schema_json", "timeout", "max_steps", "capabilities", "solvable")
@@ -256,7 +258,7 @@ class GradeRequest(_message.Message):
     def __init__(self, answer: _Optional[str] = ..., messages_json: _Optional[str] = ..., input_tokens: _Optional[int] = ..., output_tokens: _Optional[int] = ..., stop_reason: _Optional[str] = ...) -> None: ...
 
 class GradeResponse(_message.Message):
-    __slots__ = ("reward", "parts", "reason")
+    __slots__ = ("reward", "parts", "reason", "by_operator")
     class Part(_message.Message):
         __slots__ = ("name", "score", "weight", "reason", "precondition")
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -273,10 +275,42 @@ class GradeResponse(_message.Message):
     REWARD_FIELD_NUMBER: _ClassVar[int]
     PARTS_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
+    BY_OPERATOR_FIELD_NUMBER: _ClassVar[int]
     reward: float
     parts: _containers.RepeatedCompositeFieldContainer[GradeResponse.Part]
     reason: str
-    def __init__(self, reward: _Optional[float] = ..., parts: _Optional[_Iterable[_Union[GradeResponse.Part, _Mapping]]] = ..., reason: _Optional[str] = ...) -> None: ...
+    by_operator: bool
+    def __init__(self, reward: _Optional[float] = ..., parts: _Optional[_Iterable[_Union[GradeResponse.Part, _Mapping]]] = ..., reason: _Optional[str] = ..., by_operator: bool = ...) -> None: ...
+
+class Question(_message.Message):
+    __slots__ = ("text", "verdict", "number", "task")
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    VERDICT_FIELD_NUMBER: _ClassVar[int]
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    text: str
+    verdict: bool
+    number: int
+    task: str
+    def __init__(self, text: _Optional[str] = ..., verdict: bool = ..., number: _Optional[int] = ..., task: _Optional[str] = ...) -> None: ...
+
+class NextQuestionRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class OperatorAnswer(_message.Message):
+    __slots__ = ("number", "yes", "failure")
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    YES_FIELD_NUMBER: _ClassVar[int]
+    FAILURE_FIELD_NUMBER: _ClassVar[int]
+    number: int
+    yes: bool
+    failure: str
+    def __init__(self, number: _Optional[int] = ..., yes: bool = ..., failure: _Optional[str] = ...) -> None: ...
+
+class AnswerOperatorResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
 
 class OpenCleanRoomRequest(_message.Message):
     __slots__ = ()

@@ -416,6 +416,21 @@ class SessionStub(object):
                 request_serializer=capd_dot_protos_dot_daemon__pb2.DescribeEndpointRequest.SerializeToString,
                 response_deserializer=capd_dot_protos_dot_daemon__pb2.EndpointInfo.FromString,
                 _registered_method=True)
+        self.AskOperator = channel.unary_unary(
+                '/capd.v1.Session/AskOperator',
+                request_serializer=capd_dot_protos_dot_daemon__pb2.Question.SerializeToString,
+                response_deserializer=capd_dot_protos_dot_daemon__pb2.OperatorAnswer.FromString,
+                _registered_method=True)
+        self.NextQuestion = channel.unary_unary(
+                '/capd.v1.Session/NextQuestion',
+                request_serializer=capd_dot_protos_dot_daemon__pb2.NextQuestionRequest.SerializeToString,
+                response_deserializer=capd_dot_protos_dot_daemon__pb2.Question.FromString,
+                _registered_method=True)
+        self.AnswerOperator = channel.unary_unary(
+                '/capd.v1.Session/AnswerOperator',
+                request_serializer=capd_dot_protos_dot_daemon__pb2.OperatorAnswer.SerializeToString,
+                response_deserializer=capd_dot_protos_dot_daemon__pb2.AnswerOperatorResponse.FromString,
+                _registered_method=True)
         self.Cancel = channel.unary_unary(
                 '/capd.v1.Session/Cancel',
                 request_serializer=capd_dot_protos_dot_daemon__pb2.CancelRequest.SerializeToString,
@@ -494,6 +509,27 @@ class SessionServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def AskOperator(self, request, context):
+        """Task code asks a person, and its hook's deadline stands still meanwhile. Whoever calls Start
+        or Grade waits in NextQuestion during that call, and replies with AnswerOperator. If no one
+        fetches the question in 15 s, or answers it in an hour, this fails with UNAVAILABLE.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def NextQuestion(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AnswerOperator(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Cancel(self, request, context):
         """Gives up a call. One that has a request id otherwise outlives its connection.
         """
@@ -550,6 +586,21 @@ def add_SessionServicer_to_server(servicer, server):
                     servicer.DescribeEndpoint,
                     request_deserializer=capd_dot_protos_dot_daemon__pb2.DescribeEndpointRequest.FromString,
                     response_serializer=capd_dot_protos_dot_daemon__pb2.EndpointInfo.SerializeToString,
+            ),
+            'AskOperator': grpc.unary_unary_rpc_method_handler(
+                    servicer.AskOperator,
+                    request_deserializer=capd_dot_protos_dot_daemon__pb2.Question.FromString,
+                    response_serializer=capd_dot_protos_dot_daemon__pb2.OperatorAnswer.SerializeToString,
+            ),
+            'NextQuestion': grpc.unary_unary_rpc_method_handler(
+                    servicer.NextQuestion,
+                    request_deserializer=capd_dot_protos_dot_daemon__pb2.NextQuestionRequest.FromString,
+                    response_serializer=capd_dot_protos_dot_daemon__pb2.Question.SerializeToString,
+            ),
+            'AnswerOperator': grpc.unary_unary_rpc_method_handler(
+                    servicer.AnswerOperator,
+                    request_deserializer=capd_dot_protos_dot_daemon__pb2.OperatorAnswer.FromString,
+                    response_serializer=capd_dot_protos_dot_daemon__pb2.AnswerOperatorResponse.SerializeToString,
             ),
             'Cancel': grpc.unary_unary_rpc_method_handler(
                     servicer.Cancel,
@@ -779,6 +830,87 @@ class Session(object):
             '/capd.v1.Session/DescribeEndpoint',
             capd_dot_protos_dot_daemon__pb2.DescribeEndpointRequest.SerializeToString,
             capd_dot_protos_dot_daemon__pb2.EndpointInfo.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AskOperator(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/capd.v1.Session/AskOperator',
+            capd_dot_protos_dot_daemon__pb2.Question.SerializeToString,
+            capd_dot_protos_dot_daemon__pb2.OperatorAnswer.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def NextQuestion(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/capd.v1.Session/NextQuestion',
+            capd_dot_protos_dot_daemon__pb2.NextQuestionRequest.SerializeToString,
+            capd_dot_protos_dot_daemon__pb2.Question.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AnswerOperator(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/capd.v1.Session/AnswerOperator',
+            capd_dot_protos_dot_daemon__pb2.OperatorAnswer.SerializeToString,
+            capd_dot_protos_dot_daemon__pb2.AnswerOperatorResponse.FromString,
             options,
             channel_credentials,
             insecure,

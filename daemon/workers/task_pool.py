@@ -9,6 +9,7 @@ from capd.core.answer import Answer
 from capd.core.role import Role
 from capd.daemon.session import LiveSession
 from capd.daemon.workers import task_worker
+from capd.daemon.workers.errands import Errand
 from capd.daemon.workers.processes import WorkerProcess, Workers
 
 _IDLE_SECONDS = 30
@@ -31,22 +32,11 @@ class TaskPool:
         timeout: float | None,
         answer: Answer | None = None,
     ) -> Any:
-        play = session.require_play()
-        job = task_worker.Job(
-            hook=hook,
-            task=play.definition.name,
-            args=play.args,
-            seed=session.seed,
-            state=play.stored,
-            target=self._target,
-            token=session.agent_token if role is Role.AGENT else self._controller_token,
-            session=session.info(role).SerializeToString(),
-            answer=answer,
-        )
-        worker = self._take_idle() or await self._workers.start("its process", task_worker.main)
+        session.require_play()
+        job = self.job(session, hook, role, answer=answer)
         try:
-            async with asyncio.timeout(timeout):
-                outcome = pickle.loads(await worker.request(pickle.dumps(job)))
+            async with session.world.waits.timeout(timeout):
+                outcome = await self.ask(job)
         except TimeoutError:
             raise errors.TaskError(
                 f"{job.task}.{hook} timed out after {timeout:g} s, and was stopped. "
@@ -54,11 +44,40 @@ class TaskPool:
             ) from None
         except errors.Crashed as crash:
             raise errors.TaskError(f"{job.task}.{hook} did not finish. {crash}") from None
+        if isinstance(outcome, errors.Error):
+            raise outcome
+        return outcome
+
+    def job(
+        self,
+        session: LiveSession,
+        hook: str,
+        role: Role,
+        *,
+        answer: Answer | None = None,
+        errand: Errand | None = None,
+    ) -> task_worker.Job:
+        play = session.play
+        return task_worker.Job(
+            hook=hook,
+            task=play.definition.name if play else "",
+            args=play.args if play else {},
+            seed=session.seed,
+            state=(play or session).stored,
+            target=self._target,
+            token=session.agent_token if role is Role.AGENT else self._controller_token,
+            session=session.info(role).SerializeToString(),
+            answer=answer,
+            errand=errand,
+        )
+
+    async def ask(self, job: task_worker.Job) -> Any:
+        """The job's outcome, which may be an error. Cancelling this kills the worker."""
+        worker = self._take_idle() or await self._workers.start("its process", task_worker.main)
+        outcome = pickle.loads(await worker.request(pickle.dumps(job)))
         self._idle[worker] = asyncio.get_running_loop().call_later(
             _IDLE_SECONDS, self._retire, worker
         )
-        if isinstance(outcome, errors.Error):
-            raise outcome
         return outcome
 
     def _take_idle(self) -> WorkerProcess | None:

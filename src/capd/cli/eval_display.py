@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 
+from capd.client.operator import MAKE_ROOM
 from capd.evals.results import Episode, Run
 from capd.evals.scores import Score
 
@@ -67,6 +68,15 @@ def _bar(run: Run) -> Iterator[Callable[[Episode], None]]:
             mean = _number(total / graded if graded else None)
             display.update(bar, advance=1, description=f"mean {mean}, {_count(errors, 'error')}")
 
+        @contextlib.contextmanager
+        def hidden() -> Iterator[None]:
+            display.stop()
+            try:
+                yield
+            finally:
+                display.start()
+
+        MAKE_ROOM.set(hidden)
         yield advance
 
 
@@ -101,6 +111,8 @@ def _notes(run: Run) -> Iterator[str]:
         yield f"Graded after an early stop: {listed}"
     if mistake := next((episode for episode in graded if episode.stop_detail), None):
         yield f"First mistake: {mistake.id}: {printable(mistake.stop_detail or ''):.400}"
+    if judged := sum(episode.graded_by == "operator" for episode in graded):
+        yield f"Graded by an operator: {_count(judged, 'episode')}"
     read = sum(episode.input_tokens for episode in run.episodes)
     written = sum(episode.output_tokens for episode in run.episodes)
     if read or written:

@@ -5,6 +5,7 @@ import json
 from collections.abc import AsyncIterator, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
+from capd.client.operator import Operator, attending
 from capd.client.records import CapabilityInfo, SessionInfo
 from capd.client.transport import ServiceLink, Transport
 from capd.core import errors, json_text, plugins
@@ -24,9 +25,12 @@ if TYPE_CHECKING:
     from capd.capabilities.robot.client import RobotClient
     from capd.capabilities.shell.client import ShellClient
     from capd.capabilities.shell.files_client import Files
+    from capd.capabilities.tools.client import ToolsClient
     from capd.client.forward import Endpoint
     from capd.client.leases import LeaseKeeper
     from capd.client.trace import TraceEvent
+
+_PHYSICAL_LEASE = 1.0  # an arm stops when its client falls silent
 
 
 class Session:
@@ -50,7 +54,8 @@ class Session:
         self._endpoints: list[Endpoint] = []
         self._link = self._link_to("capd.v1.Session")
         if leases:
-            leases.hold(self, info.id, info.lease)
+            physical = any(capability.physical for capability in info.capabilities)
+            leases.hold(self, info.id, min(info.lease, _PHYSICAL_LEASE) if physical else info.lease)
 
     @property
     def id(self) -> str:
@@ -94,6 +99,14 @@ class Session:
     @property
     def app(self) -> "AppClient":
         return cast("AppClient", self["app"])
+
+    @property
+    def operator(self) -> Operator:
+        return Operator(self._link)
+
+    @property
+    def tools(self) -> "ToolsClient":
+        return cast("ToolsClient", self["tools"])
 
     def __getitem__(self, name: str) -> Any:
         """The capability with that name or, failing that, the only one of that kind."""
@@ -146,7 +159,8 @@ class Session:
             max_steps=max_steps,
         )
         # The daemon bounds setup, solve and grade by the task's own settings.
-        self._info = await self._link.call("Start", request, pb.SessionInfo, timeout=None)
+        with attending(self._link):
+            self._info = await self._link.call("Start", request, pb.SessionInfo, timeout=None)
         return cast(Prompt, json.loads(self._info.prompt_json))
 
     async def solve(self) -> str:
@@ -167,9 +181,14 @@ class Session:
             output_tokens=answer.output_tokens,
             stop_reason=answer.stop_reason,
         )
-        grade = await self._link.call("Grade", request, pb.GradeResponse, timeout=None)
-        parts = [Part(p.name, p.score, weight=p.weight, reason=p.reason) for p in grade.parts]
-        return Grade(grade.reward, parts=parts, reason=grade.reason)
+        with attending(self._link):
+            grade = await self._link.call("Grade", request, pb.GradeResponse, timeout=None)
+        parts = [
+            Part(p.name, p.score, weight=p.weight, reason=p.reason, precondition=p.precondition)
+            for p in grade.parts
+        ]
+        result = Grade(grade.reward, parts=parts, reason=grade.reason)
+        return result._by_operator() if grade.by_operator else result
 
     def clean_room(self) -> "Opening[Session]":
         """A pristine system with a copy of /workspace and none of this session's processes."""

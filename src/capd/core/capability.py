@@ -13,7 +13,7 @@ method's `rule` in the .proto file. A capability holds no code for them.
 import abc
 import socket
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, TypeAlias, TypeVar
 
@@ -24,6 +24,7 @@ from capd.core import errors
 from capd.core.limits import Limits
 from capd.core.role import Role
 from capd.core.sandbox import Sandbox, SandboxNeeds
+from capd.core.vault import Vault
 
 Response = TypeVar("Response", bound=Message)
 
@@ -67,12 +68,38 @@ class Caller(Protocol):
     def in_tool(self) -> bool:
         """The call is part of a tool call, whose own result is in the trace."""
 
+    @property
+    def disconnected_for(self) -> float:
+        """Seconds since the connection of this call, or of one that it serves, was lost."""
+
+    @property
+    def silent_for(self) -> float:
+        """Seconds since the session's last call or renewal."""
+
     def take_steps(self, wanted: int) -> int:
         """Spends up to `wanted` of the task's steps and returns how many, for a method whose
         cost varies. Raises `OutOfSteps` when none is left."""
 
     def return_steps(self, unused: int) -> None:
         """Gives back steps that were taken and then not needed."""
+
+    def may_use(self, tool: str) -> bool:
+        """False if the caller is an agent whose task lists its tools, and not this one."""
+
+    async def run_in_worker(
+        self,
+        function: Callable[..., Awaitable[Any]],
+        request: object,
+        *,
+        timeout: float,
+        with_task: bool,
+    ) -> Any:
+        """Runs an author's code where task code runs, and returns its result.
+
+        `function(capability, session, task, request)` is a module-level coroutine, and `session`
+        has the controller's rights. `with_task` gives it the session's task and keeps what it
+        stores there; such calls take turns. Raises `Timeout`, or `Wrecked` if the worker dies.
+        """
 
 
 class Worker(Protocol):
@@ -108,6 +135,10 @@ class Host(Protocol):
     @property
     def limits(self) -> Limits: ...
 
+    @property
+    def secrets(self) -> Vault:
+        """The environment's. Mask them in what an agent is told."""
+
     async def start_worker(self, name: str, main: Callable[[Any, socket.socket], None]) -> Worker:
         """Forks a process in which the environment file is loaded, in milliseconds.
 
@@ -128,6 +159,9 @@ class World(Protocol):
     @property
     def agent_has_acted(self) -> bool:
         """Whether an agent may have had a hand in what the sandbox holds."""
+
+    def waiting(self) -> AbstractContextManager[None]:
+        """The time in this block does not count towards a setup's or a grader's deadline."""
 
     async def sandbox(self) -> Sandbox:
         """The session's sandbox, which starts on first use."""
@@ -152,6 +186,9 @@ class Service:
 
         It is asked again after setup and before grading. What it raises fails that call.
         """
+
+    async def take_turn(self) -> None:
+        """For a `physical` capability: returns when this session has it."""
 
     async def stop_agent(self) -> None:
         """Grading begins: the agent's calls are cancelled. End whatever it still has in motion."""
@@ -188,6 +225,9 @@ class Capability(abc.ABC):
     comes_first: ClassVar[bool] = False
     """If the task grants it, it starts and is `ready` before any other call reaches the sandbox.
     Several start in the environment's order. In a clean room it waits for a call of its own."""
+    physical = False
+    """It is one real thing. If the task grants it, setup waits for `take_turn`, and `ready` is
+    asked after setup and before grading. Clients renew such a session several times a second."""
     on_demand = False
     """It comes first only once a call of its own has started it."""
 

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, Literal
 
-from capd.core.errors import InvalidArgument
+from capd.core.errors import FileError, InvalidArgument, PageError, Restarting, Wrecked
+
+_AGENTS_DOING = (FileError, PageError, Restarting, Wrecked)
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,8 @@ class Part:
     _: KW_ONLY
     weight: float = 1.0
     reason: str = ""
+    precondition: bool = False
+    """If it scores 0 or less, the reward is 0."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
@@ -24,6 +28,7 @@ class Part:
         object.__setattr__(self, "score", _finite(f"The score of {self.name!r}", self.score))
         object.__setattr__(self, "weight", _finite(f"The weight of {self.name!r}", self.weight))
         object.__setattr__(self, "reason", str(self.reason))
+        object.__setattr__(self, "precondition", bool(self.precondition))
         if self.weight < 0:
             raise InvalidArgument(f"The weight of {self.name!r} must not be negative.")
 
@@ -35,6 +40,8 @@ class Grade:
     reward: float
     parts: tuple[Part, ...]
     reason: str
+    graded_by: Literal["task", "operator"]
+    """The latter if a person's verdict went into it. The daemon sets it."""
 
     def __init__(
         self, reward: float | None = None, *, parts: Iterable[Part] = (), reason: str = ""
@@ -49,9 +56,25 @@ class Grade:
             if not total:
                 raise InvalidArgument("A grade needs a reward, or a part with a weight above 0.")
             reward = math.fsum(part.score * part.weight for part in parts) / total
-        object.__setattr__(self, "reward", _finite("A reward", reward))
+        reward = _finite("A reward", reward)
+        gated = any(part.precondition and part.score <= 0 for part in parts)
+        object.__setattr__(self, "reward", 0.0 if gated else reward)
         object.__setattr__(self, "parts", parts)
         object.__setattr__(self, "reason", str(reason))
+        object.__setattr__(self, "graded_by", "task")
+
+    def _by_operator(self) -> "Grade":
+        object.__setattr__(self, "graded_by", "operator")
+        return self
+
+
+def agents_doing(error: BaseException) -> BaseException | None:
+    """The cause, if a grader failed only on what the agent controls, such as its files and screens.
+
+    Their state must be no way to dodge a zero.
+    """
+    causes = error.exceptions if isinstance(error, ExceptionGroup) else (error,)
+    return causes[0] if all(isinstance(cause, _AGENTS_DOING) for cause in causes) else None
 
 
 def _finite(what: str, value: Any) -> float:

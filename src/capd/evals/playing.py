@@ -74,6 +74,7 @@ class Play:
             reward=grade.reward if grade else None,
             error=self.error and secrets.scrub(self.error),
             reason=short(grade.reason) if grade else "",
+            graded_by=grade.graded_by if grade else None,
             parts=[{**vars(part), "reason": short(part.reason)} for part in parts],
             answer=short(outcome.answer.text),
             stop_reason=outcome.answer.stop_reason if self.outcome else None,

@@ -28,6 +28,7 @@ class Episode:
     reward: float | None
     error: str | None = None
     reason: str = ""
+    graded_by: Literal["task", "operator"] | None = None
     parts: list[dict[str, Any]] = field(default_factory=list)
     answer: str = ""
     stop_reason: str | None = None
