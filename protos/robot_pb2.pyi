@@ -267,7 +267,7 @@ class RobotStateRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class RobotState(_message.Message):
-    __slots__ = ("success", "episode_return", "steps", "reason", "truth", "late", "overruns")
+    __slots__ = ("success", "episode_return", "steps", "reason", "truth", "late", "overruns", "stopped")
     SUCCESS_FIELD_NUMBER: _ClassVar[int]
     EPISODE_RETURN_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
@@ -275,6 +275,7 @@ class RobotState(_message.Message):
     TRUTH_FIELD_NUMBER: _ClassVar[int]
     LATE_FIELD_NUMBER: _ClassVar[int]
     OVERRUNS_FIELD_NUMBER: _ClassVar[int]
+    STOPPED_FIELD_NUMBER: _ClassVar[int]
     success: bool
     episode_return: float
     steps: int
@@ -282,4 +283,23 @@ class RobotState(_message.Message):
     truth: RobotRecord
     late: int
     overruns: int
-    def __init__(self, success: bool = ..., episode_return: _Optional[float] = ..., steps: _Optional[int] = ..., reason: _Optional[str] = ..., truth: _Optional[_Union[RobotRecord, _Mapping]] = ..., late: _Optional[int] = ..., overruns: _Optional[int] = ...) -> None: ...
+    stopped: str
+    def __init__(self, success: bool = ..., episode_return: _Optional[float] = ..., steps: _Optional[int] = ..., reason: _Optional[str] = ..., truth: _Optional[_Union[RobotRecord, _Mapping]] = ..., late: _Optional[int] = ..., overruns: _Optional[int] = ..., stopped: _Optional[str] = ...) -> None: ...
+
+class RobotStopRequest(_message.Message):
+    __slots__ = ("reason",)
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    reason: str
+    def __init__(self, reason: _Optional[str] = ...) -> None: ...
+
+class RobotStopResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class RobotClearStopRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class RobotClearStopResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...

@@ -64,6 +64,16 @@ class RobotStub(object):
                 request_serializer=capd_dot_protos_dot_robot__pb2.RobotStateRequest.SerializeToString,
                 response_deserializer=capd_dot_protos_dot_robot__pb2.RobotState.FromString,
                 _registered_method=True)
+        self.Stop = channel.unary_unary(
+                '/capd.v1.Robot/Stop',
+                request_serializer=capd_dot_protos_dot_robot__pb2.RobotStopRequest.SerializeToString,
+                response_deserializer=capd_dot_protos_dot_robot__pb2.RobotStopResponse.FromString,
+                _registered_method=True)
+        self.ClearStop = channel.unary_unary(
+                '/capd.v1.Robot/ClearStop',
+                request_serializer=capd_dot_protos_dot_robot__pb2.RobotClearStopRequest.SerializeToString,
+                response_deserializer=capd_dot_protos_dot_robot__pb2.RobotClearStopResponse.FromString,
+                _registered_method=True)
 
 
 class RobotServicer(object):
@@ -113,6 +123,21 @@ class RobotServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Stop(self, request, context):
+        """Holds the robot where it is. Chunks that are playing or queued come back `truncated`, and Step
+        and Play fail until ClearStop. A physical arm's stop outlasts the session.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ClearStop(self, request, context):
+        """Ends a stop, and resumes nothing. It connects again to a physical arm that was lost.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RobotServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -145,6 +170,16 @@ def add_RobotServicer_to_server(servicer, server):
                     servicer.State,
                     request_deserializer=capd_dot_protos_dot_robot__pb2.RobotStateRequest.FromString,
                     response_serializer=capd_dot_protos_dot_robot__pb2.RobotState.SerializeToString,
+            ),
+            'Stop': grpc.unary_unary_rpc_method_handler(
+                    servicer.Stop,
+                    request_deserializer=capd_dot_protos_dot_robot__pb2.RobotStopRequest.FromString,
+                    response_serializer=capd_dot_protos_dot_robot__pb2.RobotStopResponse.SerializeToString,
+            ),
+            'ClearStop': grpc.unary_unary_rpc_method_handler(
+                    servicer.ClearStop,
+                    request_deserializer=capd_dot_protos_dot_robot__pb2.RobotClearStopRequest.FromString,
+                    response_serializer=capd_dot_protos_dot_robot__pb2.RobotClearStopResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -309,6 +344,60 @@ class Robot(object):
             '/capd.v1.Robot/State',
             capd_dot_protos_dot_robot__pb2.RobotStateRequest.SerializeToString,
             capd_dot_protos_dot_robot__pb2.RobotState.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Stop(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/capd.v1.Robot/Stop',
+            capd_dot_protos_dot_robot__pb2.RobotStopRequest.SerializeToString,
+            capd_dot_protos_dot_robot__pb2.RobotStopResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ClearStop(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/capd.v1.Robot/ClearStop',
+            capd_dot_protos_dot_robot__pb2.RobotClearStopRequest.SerializeToString,
+            capd_dot_protos_dot_robot__pb2.RobotClearStopResponse.FromString,
             options,
             channel_credentials,
             insecure,

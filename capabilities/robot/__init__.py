@@ -3,11 +3,14 @@
 from typing import TYPE_CHECKING
 
 from capd.capabilities.robot.capability import Robot
+from capd.capabilities.robot.hardware.settings import Camera
+from capd.capabilities.robot.safety.limits import Safety
 from capd.core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from capd.capabilities.robot.backend import Backend, Outcome
     from capd.capabilities.robot.client import RobotClient, RobotState, Step
+    from capd.capabilities.robot.hardware.device import Device, Reading
     from capd.capabilities.robot.spaces import Box, RobotSpec
 else:
     __getattr__ = lazy_names(
@@ -15,8 +18,22 @@ else:
         {
             **dict.fromkeys(["Backend", "Outcome"], f"{__name__}.backend"),
             **dict.fromkeys(["RobotClient", "RobotState", "Step"], f"{__name__}.client"),
+            **dict.fromkeys(["Device", "Reading"], f"{__name__}.hardware.device"),
             **dict.fromkeys(["Box", "RobotSpec"], f"{__name__}.spaces"),
         },
     )
 
-__all__ = ["Backend", "Box", "Outcome", "Robot", "RobotClient", "RobotSpec", "RobotState", "Step"]
+__all__ = [
+    "Backend",
+    "Box",
+    "Camera",
+    "Device",
+    "Outcome",
+    "Reading",
+    "Robot",
+    "RobotClient",
+    "RobotSpec",
+    "RobotState",
+    "Safety",
+    "Step",
+]

@@ -11,6 +11,7 @@ from capd.capabilities.robot.spaces import Box, Space
 from capd.core import errors
 
 MAX_CHUNK = 10_000
+_ROUNDING = 1e-9
 
 
 def checked(space: Space, value: Any, subject: str = "The action") -> Any:
@@ -101,6 +102,14 @@ def clamp(
                 edges = within(edge, edges, 1)
             return within(node, nodes, 0), edges, links
     return action
+
+
+def replace(space: Space, action: Any, sent: NDArray[Any], clamped: dict[str, Any]) -> NDArray[Any]:
+    """Gives `sent`, and adds to `clamped` where it differs from `action`."""
+    assert isinstance(space, Box)
+    for at in np.flatnonzero(np.abs(sent - action) > _ROUNDING).tolist():
+        clamped[_element(space, at, "action")] = sent.item(at)
+    return sent
 
 
 def _clamp_array(

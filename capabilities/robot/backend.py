@@ -3,11 +3,15 @@
 import abc
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
 from capd.capabilities.robot.spaces import RobotSpec
+
+if TYPE_CHECKING:
+    from capd.capabilities.robot.episode import Episode
+    from capd.capabilities.robot.player import Player
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +28,8 @@ class Outcome:
     reason: str = ""
     """Why the episode ended, if it did."""
     info: Mapping[str, Any] = field(default_factory=dict)
+    applied: NDArray[Any] | None = None
+    """The action that was really sent, if limits of the backend's own may have changed it."""
 
     def _notes(self, clamped: Mapping[str, Any]) -> dict[str, Any]:
         """The `info` that the agent gets."""
@@ -87,3 +93,7 @@ class Backend(abc.ABC):
 
     def close(self) -> None:  # noqa: B027
         """The session ends. The process may go on to serve another."""
+
+    def _player(self, episode: "Episode") -> "Player | None":
+        """For a backend that keeps time itself."""
+        return None

@@ -4,11 +4,13 @@ import contextlib
 import functools
 import importlib.util
 import os
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from capd.capabilities.robot import choices, gl
+from capd.capabilities.robot.hardware.settings import ArmSettings, Cameras, split_cameras
+from capd.capabilities.robot.safety.limits import Safety, chosen
 from capd.core import errors
 from capd.core.capability import Capability, Host, Link, OpenService, Service, World
 from capd.core.limits import require_positive
@@ -17,6 +19,7 @@ from capd.protos import robot_pb2
 if TYPE_CHECKING:
     from capd.capabilities.robot.backend import Backend
     from capd.capabilities.robot.client import RobotClient
+    from capd.capabilities.robot.hardware.device import Device
     from capd.capabilities.robot.spaces import Clock
 
 _SO101_CAMERAS = ("front", "wrist")
@@ -28,7 +31,7 @@ class Robot(Capability):
     `backend` is a `Backend` subclass, or a function that returns an instance of one. It is called
     for each session, in a worker process. A backend that takes over `timeout` seconds to start,
     reset, step or observe is killed. On the "lockstep" `clock` the world waits for each action;
-    on the "live" one it runs on at the control rate.
+    on the "live" one it runs on at the control rate. `safety` is for joint targets.
     """
 
     kind = "robot"
@@ -39,6 +42,7 @@ class Robot(Capability):
         backend: Callable[[], "Backend"],
         *,
         clock: "Clock" = "lockstep",
+        safety: Safety | bool = False,
         timeout: float = 60.0,
         name: str | None = None,
     ) -> None:
@@ -53,6 +57,8 @@ class Robot(Capability):
             raise errors.unknown("clock", clock, ["lockstep", "live"])
         self._backend = backend
         self._clock = clock
+        self._safety = chosen(safety)
+        self._arm: ArmSettings | None = None
         self._timeout = timeout
         self._packages = ["numpy"]
         self._renders = False
@@ -69,6 +75,7 @@ class Robot(Capability):
         randomize: bool | Iterable[str] = False,
         control_hz: float = 50.0,
         clock: "Clock" = "lockstep",
+        safety: Safety | bool = False,
         timeout: float = 60.0,
         name: str | None = None,
     ) -> Self:
@@ -78,7 +85,7 @@ class Robot(Capability):
         `cameras` names some (by default all, at 320 x 240), or maps each to its (width, height).
         `depth` adds each one's depth image and pose. `randomize` is True, or any of "poses",
         "colors", "light" and "friction". `reset(options=...)` can choose the `scene` and
-        `randomize` for one episode.
+        `randomize` for one episode. `safety=True` applies a physical arm's limits.
         """
         require_positive("Robot.sim(control_hz=)", control_hz)
         sizes = None if cameras is None else choices.frame_sizes(cameras)
@@ -98,7 +105,7 @@ class Robot(Capability):
             "control_hz": control_hz,
         }
         backend = functools.partial(_simulator, model, scene, sizes, **settings)
-        robot = cls(backend, clock=clock, timeout=timeout, name=name)
+        robot = cls(backend, clock=clock, safety=safety, timeout=timeout, name=name)
         robot.harnesses = ("arm",) if scene else ()
         robot._packages += ["mujoco", "PIL"]
         robot._renders = bool(sizes)
@@ -141,8 +148,87 @@ class Robot(Capability):
         robot._tried_first = True
         return robot
 
+    @classmethod
+    def so101(
+        cls,
+        port: str | os.PathLike[str],
+        *,
+        calibration: str | os.PathLike[str] | None = None,
+        cameras: Cameras | None = None,
+        safety: Safety | bool = True,
+        park: Sequence[float] | None = None,
+        release: bool = True,
+        name: str | None = None,
+    ) -> Self:
+        """A physical SO-101, or its emulator. `calibration` is the arm's file, as LeRobot has it.
+
+        The other arguments are those of `Robot.arm`.
+        """
+        if not isinstance(calibration, str | os.PathLike):
+            raise errors.InvalidArgument(
+                "Robot.so101 needs calibration=FILE: the one that LeRobot made for this arm, or "
+                "one from `capd robot calibrate PORT --calibration FILE`."
+            )
+        robot = cls.arm(
+            "so101",
+            port,
+            cameras=cameras,
+            safety=safety,
+            park=park,
+            release=release,
+            name=name,
+            calibration=calibration,
+        )
+        robot.harnesses = ("arm",)
+        return robot
+
+    @classmethod
+    def arm(
+        cls,
+        device: "str | type[Device]",
+        port: str | os.PathLike[str],
+        /,
+        *,
+        cameras: Cameras | None = None,
+        safety: Safety | bool = True,
+        park: Sequence[float] | None = None,
+        release: bool = True,
+        name: str | None = None,
+        **options: Any,
+    ) -> Self:
+        """A physical arm: a `Device` subclass, or its name among the "capd.arms" entry points.
+
+        `options` go to it. `cameras` maps each name to a `Camera`, or to just its index or path.
+        At shutdown the arm goes to `park`, by default the pose that it was found resting in, and
+        its torque goes off unless `release` is False.
+        """
+        if not (isinstance(port, str | os.PathLike) and os.fspath(port)):
+            raise errors.InvalidArgument(f'A port is a path like "/dev/ttyACM0", not {port!r:.80}.')
+        if not (limits := chosen(safety)):
+            raise errors.InvalidArgument(
+                "A physical arm always has its safety layer. Widen its limits with Safety(...)."
+            )
+        usb, drawn = split_cameras(_SO101_CAMERAS if cameras is None else cameras)
+        sizes = choices.frame_sizes(drawn)
+        settings = ArmSettings(
+            device=device,
+            port=os.fspath(port),
+            options=options,
+            safety=limits,
+            usb_cameras=usb,
+            scene_cameras=sizes,
+            needs_scene_cameras=cameras is not None and bool(sizes),
+            park=park,
+            release=release,
+        )
+        robot = cls(functools.partial(_physical, settings), name=name)
+        robot._arm, robot.physical, robot._tried_first = settings, True, True
+        return robot
+
     @contextlib.asynccontextmanager
     async def serve(self, host: Host) -> AsyncIterator[OpenService]:
+        from capd.capabilities.robot.hardware.service import ArmService
+        from capd.capabilities.robot.hardware.serving import shared_arm
         from capd.capabilities.robot.service import RobotService
         from capd.capabilities.robot.workers import Loan, Pool
 
@@ -152,14 +238,18 @@ class Robot(Capability):
         pool = Pool(host)
 
         async def open_service(world: World) -> Service:
-            return RobotService(Loan(pool, world.seed, self._timeout))
+            loan = Loan(pool, world.seed, self._timeout)
+            if self._arm:
+                return ArmService(loan, arm, world, self._arm.safety.watchdog)
+            return RobotService(loan)
 
-        try:
+        async with contextlib.AsyncExitStack() as stack:
+            if self._arm:
+                arm = await stack.enter_async_context(shared_arm(host, self._arm.key))
+            stack.callback(pool.close)
             if self._tried_first:
                 await Loan(pool, 0, self._timeout).try_out()
             yield open_service
-        finally:
-            pool.close()
 
     @classmethod
     def client(cls, link: Link) -> "RobotClient":
@@ -191,6 +281,12 @@ def _simulator(
         return Simulator("so101", SCENES, scene, cameras, **settings)
     path = Path(model).expanduser().absolute()
     return Simulator(path.stem, {path.stem: users_scene(path)}, path.stem, cameras, **settings)
+
+
+def _physical(settings: ArmSettings) -> "Backend":
+    from capd.capabilities.robot.hardware.backend import ArmBackend
+
+    return ArmBackend(settings)
 
 
 def _gym(*settings: Any) -> "Backend":

@@ -11,6 +11,7 @@ from google.protobuf.message import Message
 
 from capd.capabilities.robot import bulk, values
 from capd.capabilities.robot.spaces import RobotSpec
+from capd.core import json_text
 from capd.core.capability import Link
 from capd.core.errors import InvalidArgument
 from capd.protos import robot_pb2 as pb
@@ -59,6 +60,8 @@ class RobotState:
     """On the live clock, how many of the steps had no action."""
     overruns: int = 0
     """On the live clock, the steps that the simulator itself began over a period late."""
+    stopped: str = ""
+    """Why the robot is stopped. Empty if it is not."""
 
 
 class RobotClient:
@@ -174,7 +177,17 @@ class RobotClient:
             truth,
             state.late,
             state.overruns,
+            state.stopped,
         )
+
+    async def stop(self, reason: str = "") -> None:
+        """Holds the robot where it is, ahead of every chunk, until `clear_stop`."""
+        request = pb.RobotStopRequest(reason=json_text.encodable(str(reason)))
+        await self._call("Stop", request, pb.RobotStopResponse)
+
+    async def clear_stop(self) -> None:
+        """Ends a stop, and resumes nothing. For the controller only."""
+        await self._call("ClearStop", pb.RobotClearStopRequest(), pb.RobotClearStopResponse)
 
     async def _call(self, method: str, request: Message, response: Any) -> Any:
         # The daemon holds the backend to `Robot(timeout=)`, so a call needs no deadline of its own.

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from capd.capabilities.robot import actions
@@ -13,7 +14,11 @@ _T = TypeVar("_T")
 
 
 class Episode:
-    def __init__(self, backend: Backend, spec: RobotSpec) -> None:
+    def __init__(
+        self, backend: Backend, spec: RobotSpec, limit: Callable[[Any], Any] | None = None
+    ) -> None:
+        """`limit` turns an action within bounds into one that is safe."""
+        self._limit = limit
         self.backend = backend
         self.spec = spec
         self.steps = 0
@@ -35,9 +40,17 @@ class Episode:
         """Takes one step with a checked action. Gives what was clamped, by name."""
         clamped: dict[str, Any] = {}
         action = actions.clamp(self.spec.action, wanted, clamped, self.backend._keeps_floats)
+        if self._limit:
+            action = actions.replace(self.spec.action, action, self._limit(action), clamped)
         given = copy.deepcopy(action)  # a backend may write to it
         outcome = returned(self.backend.step(given), Outcome, "A backend's step()")
+        if outcome.applied is not None:
+            action = actions.replace(self.spec.action, action, outcome.applied, clamped)
         self.action = action
+        self.record(outcome)
+        return clamped
+
+    def record(self, outcome: Outcome) -> None:
         if not math.isfinite(self.total_reward + float(outcome.reward)):
             outcome = Outcome(
                 truncated=True, reason=f"the backend gave the reward {float(outcome.reward)}"
@@ -45,7 +58,6 @@ class Episode:
         self.steps += 1
         self.total_reward += float(outcome.reward)
         self.settle(outcome)
-        return clamped
 
     def settle(self, outcome: Outcome) -> None:
         self.outcome = outcome

@@ -14,6 +14,8 @@ from capd.capabilities.robot.episode import Episode, returned
 from capd.capabilities.robot.motion import LAST, Motion
 from capd.capabilities.robot.orders import DONE, NUMBER, Order
 from capd.capabilities.robot.player import LivePlayer, Player
+from capd.capabilities.robot.safety.limiter import Limiter
+from capd.capabilities.robot.safety.limits import Safety
 from capd.capabilities.robot.spaces import Clock, RobotSpec
 from capd.core import errors, frames
 from capd.core.limits import MAX_MESSAGE_BYTES
@@ -23,7 +25,10 @@ _MAX_MOTIONS = 64
 
 
 def answer_orders(
-    make_backend: Callable[[], Backend], clock: Clock, connection: socket.socket
+    make_backend: Callable[[], Backend],
+    clock: Clock,
+    safety: Safety | None,
+    connection: socket.socket,
 ) -> None:
     runner: _Runner | None = None
     arrivals = select.poll()
@@ -41,7 +46,7 @@ def answer_orders(
         order, body = frame[:1], frame[1:]
         try:
             if order == Order.BEGIN:
-                runner = _Runner(make_backend(), clock, *NUMBER.unpack(body))
+                runner = _Runner(make_backend(), clock, safety, *NUMBER.unpack(body))
                 reply = [DONE]
             else:
                 assert runner is not None
@@ -73,9 +78,12 @@ def _refusal(error: Exception) -> Pieces:
 class _Runner:
     """One session. A method that is named after an order takes its body and returns its reply."""
 
-    def __init__(self, backend: Backend, clock: Clock, session_seed: int) -> None:
+    def __init__(
+        self, backend: Backend, clock: Clock, safety: Safety | None, session_seed: int
+    ) -> None:
         self._backend = returned(backend, Backend, "The function given to Robot()")
         self._clock = clock
+        self._safety = safety
         self._session_seed = session_seed
         self._was_reset = False
         self._player: Player | None = None
@@ -184,9 +192,11 @@ class _Runner:
                 motion.result = _overtaken()
         self._player = None
         spec = self._spec()
-        episode = Episode(self._backend, spec)
+        limit = Limiter(self._safety, self._backend, spec) if self._safety else None
+        episode = Episode(self._backend, spec, limit)
         rate = spec.control_hz if spec.clock == "live" else None
-        self._player = LivePlayer(episode, rate) if rate else Player(episode)
+        own = self._backend._player(episode)
+        self._player = own or (LivePlayer(episode, rate) if rate else Player(episode))
         return info or {}
 
     def _present(self) -> Player:

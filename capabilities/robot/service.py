@@ -10,6 +10,7 @@ from typing import cast
 from google.protobuf.message import Message
 
 from capd.capabilities.robot.orders import NUMBER, Order, Reply
+from capd.capabilities.robot.safety.limits import stopped_error
 from capd.capabilities.robot.workers import Loan
 from capd.core import errors
 from capd.core.capability import Caller, Service
@@ -25,6 +26,8 @@ class RobotService(Service):
         self._motions = itertools.count()
         self._queueing = asyncio.Condition()
         self._tickets: deque[int] = deque(maxlen=64)
+        self._stopped = ""  # why, until it is cleared
+        self._stops = 0
 
     async def spec(self, request: pb.RobotSpecRequest, caller: Caller) -> Encoded:
         return await self._relay(Order.SPEC, request)
@@ -36,18 +39,25 @@ class RobotService(Service):
         return await self._relay(Order.OBSERVE, request)
 
     async def state(self, request: pb.RobotStateRequest, caller: Caller) -> Encoded:
-        return await self._relay(Order.STATE, request)
+        state = await self._relay(Order.STATE, request)
+        if reason := await self._why_stopped():
+            more = pb.RobotState(stopped=reason).SerializeToString()
+            return Encoded(memoryview(bytes(state.data) + more))
+        return state
 
     async def step(self, request: pb.RobotStepRequest, caller: Caller) -> Encoded:
+        self._require_unstopped(self._stops)
         with self._motion() as motion:
             reply = await self._loan.ask(Order.STEP, motion + request.SerializeToString())
             return await self._see_through(motion, reply)
 
     async def play(self, request: pb.RobotPlayRequest, caller: Caller) -> Encoded:
+        self._require_unstopped(stops := self._stops)
         with self._motion() as motion:
             async with self._queueing:
                 await self._take_turn(request)
                 length = await self._loan.ask(Order.LOAD, motion + request.SerializeToString())
+                self._require_unstopped(stops)
                 allowed = caller.take_steps(*NUMBER.unpack(cast(bytes, length)))
                 reply = await self._loan.ask(Order.PLAY, motion + NUMBER.pack(allowed))
             step = await self._see_through(motion, reply)
@@ -55,11 +65,39 @@ class RobotService(Service):
             caller.return_steps(allowed - played)  # the episode may end within the chunk
             return step
 
+    async def stop(self, request: pb.RobotStopRequest, caller: Caller) -> pb.RobotStopResponse:
+        self._stopped = self._stopped or self._stop_reason(request, caller)
+        self._stops += 1
+        await self._halt(f"the robot was stopped: {self._stopped}")
+        return pb.RobotStopResponse()
+
+    async def clear_stop(
+        self, request: pb.RobotClearStopRequest, caller: Caller
+    ) -> pb.RobotClearStopResponse:
+        self._stopped = ""
+        return pb.RobotClearStopResponse()
+
     async def stop_agent(self) -> None:
         await self._halt("the agent's turn ended")
 
     async def close(self) -> None:
         await self._loan.close()
+
+    async def _why_stopped(self) -> str:
+        return self._stopped
+
+    @staticmethod
+    def _stop_reason(request: pb.RobotStopRequest, caller: Caller) -> str:
+        return f"the {caller.role} asked for it" + (
+            request.reason and f" ({request.reason!r:.200})"
+        )
+
+    def _require_unstopped(self, stops: int) -> None:
+        """`stops` is how many there had been when the call came."""
+        if self._stopped:
+            raise stopped_error(self._stopped)
+        if stops != self._stops:
+            raise errors.WrongState("The robot was stopped before these actions began.")
 
     async def _halt(self, reason: str) -> None:
         """Overtakes whatever is playing or queued, and stops the live clock."""

@@ -194,4 +194,4 @@ def _work(folder: Path, robot: "Robot", connection: socket.socket) -> None:
     os.chdir(folder)  # where an author's relative paths start
     # Sessions run side by side, and Mesa's threads would cost each frame a third more CPU time.
     os.environ.setdefault("LP_NUM_THREADS", "0")
-    answer_orders(robot._backend, robot._clock, connection)
+    answer_orders(robot._backend, robot._clock, robot._safety, connection)

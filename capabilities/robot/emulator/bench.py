@@ -12,7 +12,8 @@ import numpy as np
 from capd.capabilities.robot.emulator.chain import Servo
 from capd.capabilities.robot.feetech import registers as reg
 from capd.capabilities.robot.feetech.calibration import TICK, Calibration, Joint, Scale
-from capd.capabilities.robot.simulator import Scene, Simulator
+from capd.capabilities.robot.scene import Scene, compiled
+from capd.capabilities.robot.simulator import Simulator
 from capd.capabilities.robot.so101.kinematics import GRIPPER, HIGH, JOINTS, LOW, ROLL
 from capd.capabilities.robot.so101.scenes import SCENES, Empty
 from capd.core import errors
@@ -77,8 +78,11 @@ class Bench:
             model.actuator_forcerange[at] = self._full_torque[at] * share
             if servo[reg.TORQUE] and not servo[reg.MODE]:
                 data.ctrl[at] = self._setpoint(at, data.ctrl[at], seconds)
-        mujoco.mj_step(model, data, steps)
-        loads = data.actuator_force / self._full_torque[:, 1]
+        loads = np.zeros(len(JOINTS))
+        for _ in range(steps):
+            mujoco.mj_step(model, data)
+            loads += data.actuator_force
+        loads /= steps * self._full_torque[:, 1]
         self._loads += (loads - self._loads) * min(seconds / _LOAD_SECONDS, 1)
         if now - self._judged >= _JUDGE_SECONDS and not self.succeeded:
             self._judged, self.succeeded = now, self._scene.succeeded()
@@ -111,11 +115,13 @@ class Bench:
         return {"qpos": data.qpos.tolist(), "mocap_pos": data.mocap_pos.tolist()}
 
     def _arranged(self, seed: int | None, options: Mapping[str, Any]) -> Scene:
+        for option in options.keys() - {"scene"}:
+            raise errors.unknown("reset option", option, ["scene", "home"])
         name = options.get("scene", self._default_scene)
-        if isinstance(name, str) and name in SCENES and SCENES[name]().model.nu != len(JOINTS):
+        if isinstance(name, str) and name in SCENES and compiled(SCENES[name].mjcf).nu > _ARM.stop:
             raise errors.Unsupported(f"The scene {name!r} has two arms, and the emulator is one.")
         self._arranger.reset(seed, options)
-        return self._arranger.scene
+        return self._arranger._scene
 
     def _change_to(self, scene: Scene) -> None:
         old, new = self._scene.data, scene.data

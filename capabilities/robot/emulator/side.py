@@ -80,7 +80,7 @@ class Table:
         import mujoco
 
         assert self._painter is not None
-        scene = self._painter.scene
+        scene = self._painter._scene
         for name, value in self._line.ask("pose").items():
             if value:
                 getattr(scene.data, name)[:] = value

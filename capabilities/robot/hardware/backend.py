@@ -1,15 +1,14 @@
 """A session's physical arm, in its worker. Every goal is only a request to the driver."""
 
 import dataclasses
-import os
 import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from capd.capabilities.robot import actions, values
+from capd.capabilities.robot import actions
 from capd.capabilities.robot.backend import Backend, Outcome
 from capd.capabilities.robot.emulator.side import Table
 from capd.capabilities.robot.episode import Episode
@@ -17,7 +16,6 @@ from capd.capabilities.robot.hardware.channel import Line, Message
 from capd.capabilities.robot.hardware.places import driver_gone, private_address
 from capd.capabilities.robot.hardware.player import CutShort, DrivenPlayer
 from capd.capabilities.robot.hardware.settings import ArmSettings
-from capd.capabilities.robot.safety.limits import stopped_error
 from capd.capabilities.robot.spaces import FRAME_PREFIX, Box, RobotSpec
 from capd.core import errors
 
@@ -41,7 +39,6 @@ class ArmBackend(Backend):
         self._frames: dict[str, NDArray[Any]] = {}
         self._engaged = False
         self._stops: int = status["stops"]
-        self._inherited_stop: int | None = None
         self._sensed: tuple[Message, float] = (status, 0.0)  # what came with the last goal
 
     def spec(self) -> RobotSpec:
@@ -76,40 +73,44 @@ class ArmBackend(Backend):
             )
         home = options.get("home", False)
         if not isinstance(home, bool):
-            home = values.numbers(home, "home")
-            actions.check_action(self._joints, home)
+            home = actions.checked(self._joints, home, "The option home")
         self._engage()
-        if "home" in options:
-            self.admit()
+        stops = self.require_unstopped() if "home" in options else self._stops
+        start = self._table.clear(seed, scene) if self._table else None
         try:
-            start = self._table.clear(seed, scene) if self._table else None
             if (pose := start if home is True else home) is not None and pose is not False:
-                self._move("travel", np.clip(pose, self._joints.low, self._joints.high))
-        except CutShort as cut:
-            raise cut.error or errors.WrongState(f"The reset was cut short: {cut}.") from None
+                state = self._move("travel", pose, stops)
+                if state.get("refused"):
+                    cut = self._cut(state)
+                    raise cut.error or errors.WrongState(f"The reset was cut short, as {cut}.")
         finally:
             if self._table:
                 self._table.set()
 
     def step(self, action: NDArray[Any]) -> Outcome:
-        sent = np.array(self._move("steer", action)["sent"])
-        return dataclasses.replace(self._outcome(), applied=sent)
+        state = self._move("steer", action, self._stops)
+        if state.get("refused"):
+            self._stops = state["stops"]
+            raise self._cut(state)
+        return dataclasses.replace(self._outcome(), applied=np.array(state["sent"]))
 
     def idle(self) -> Outcome:
         """A period in which no action came. Nothing is sent."""
         self._check_cameras()
         return self._outcome()
 
-    def was_stopped(self) -> CutShort | None:
+    def new_stop(self) -> CutShort | None:
         """Reports each stop once, though it may have been cleared since."""
-        return self._notice(self._ask("state"))
-
-    def admit(self) -> None:
-        """Raises while the arm is stopped."""
         state = self._ask("state")
-        if state["stopped"]:
-            raise self._refusal(state)
-        self._stops = state["stops"]
+        known, self._stops = self._stops, state["stops"]
+        return None if known == self._stops else self._cut(state)
+
+    def require_unstopped(self) -> int:
+        """Gives the count of stops so far, which an order to move must quote."""
+        state = self._ask("state")
+        if stop := state["stopped"]:
+            raise (errors.Unavailable if stop["fault"] else errors.WrongState)(stop["message"])
+        return int(state["stops"])
 
     def observe(self) -> dict[str, Any]:
         state, when = self._sensed
@@ -127,8 +128,7 @@ class ArmBackend(Backend):
         return self._table.draw(camera)
 
     def truth(self) -> Mapping[str, Any]:
-        stop = self._ask("state")["stopped"]
-        return {**(self._table.truth() if self._table else {}), "stopped": stop and stop["reason"]}
+        return self._table.truth() if self._table else {}
 
     def close(self) -> None:
         for part in (self._line, self._table, *self._feeds.values()):
@@ -145,42 +145,24 @@ class ArmBackend(Backend):
             from capd.capabilities.robot.hardware.cameras import Feed
 
             if name not in self._feeds:
-                if not isinstance(camera.source, int) and "://" not in str(camera.source):
-                    source = os.path.join(self._status["folder"], camera.source)
-                    camera = dataclasses.replace(camera, source=source)
                 self._feeds[name] = Feed(name, camera)
-        state = self._ask("engage")
-        self._engaged, self._stops = True, state["stops"]
-        self._inherited_stop = state["stops"] if state["stopped"] else None
+        self._ask("engage")
+        self._engaged = True
 
-    def _move(self, order: str, target: NDArray[Any]) -> Message:
+    def _move(self, order: str, target: ArrayLike, stops: int) -> Message:
         self._check_cameras()
-        state = self._ask(order, target=target, stops=self._stops, seconds=_TRAVEL_SECONDS)
-        if state.get("refused"):
-            raise self._notice(state) or self._cut(state)
+        target = np.clip(target, self._joints.low, self._joints.high)
+        state = self._ask(order, target=target, stops=stops, seconds=_TRAVEL_SECONDS)
         self._sensed = state, time.monotonic() if state["fresh"] else 0.0
         return state
 
-    def _notice(self, state: Message) -> CutShort | None:
-        if state["stops"] == self._stops:
-            return None
-        self._stops = state["stops"]
-        return self._cut(state)
-
     def _cut(self, state: Message) -> CutShort:
         self._sensed = state, 0.0
-        if not state["stopped"]:
+        if not (stop := state["stopped"]):
             return CutShort(state["barred"] or "the robot was stopped")
-        refusal = self._refusal(state)
-        reason = f"the robot was stopped: {state['stopped']['reason']}"
-        return CutShort(reason, refusal if isinstance(refusal, errors.Unavailable) else None)
-
-    def _refusal(self, state: Message) -> errors.Error:
-        """`Unavailable` where it is not this session's doing, so that no agent is graded on it."""
-        stop = state["stopped"]
-        ours = stop["fault"] or state["stops"] == self._inherited_stop
-        error = stopped_error(stop["reason"], f", or: capd robot clear {self._status['port']}")
-        return errors.Unavailable(str(error)) if ours else error
+        # An error that is not a refusal keeps the episode out of every mean.
+        error = errors.Unavailable(stop["message"]) if stop["fault"] else None
+        return CutShort(f"the robot was stopped: {stop['reason']}", error)
 
     def _outcome(self) -> Outcome:
         return self._table.outcome() if self._table else Outcome()

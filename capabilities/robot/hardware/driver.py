@@ -1,6 +1,7 @@
 """The control loop, and the orders that it takes between its ticks."""
 
 import contextlib
+import dataclasses
 import gc
 import hmac
 import os
@@ -18,6 +19,7 @@ from capd.capabilities.robot.hardware.pilot import Pilot, Stop
 from capd.capabilities.robot.hardware.places import private_address, public_addresses
 from capd.capabilities.robot.hardware.travel import Travel
 from capd.capabilities.robot.safety.guard import Floats
+from capd.capabilities.robot.safety.limits import stopped_error
 from capd.core import errors
 
 _PARK_SECONDS = 8.0
@@ -144,9 +146,12 @@ class Driver:
             case "clear":
                 pilot.clear()
             case "status":
-                return self._state() | self._description()
+                return self._status()
             case "engage":
                 pilot.engage()
+            case "hand_over":
+                if pilot.stopped:  # it stays, and is not the new session's doing
+                    pilot.stopped = dataclasses.replace(pilot.stopped, fault=True)
             case "allow":
                 self._barred = ""
             case "bar":
@@ -165,7 +170,7 @@ class Driver:
 
     def _queue(self, request: Request) -> None:
         pilot, target = self._pilot, np.array(request.arguments["target"], float)
-        actions.check_action(pilot.guard.space, target)
+        actions.checked(pilot.guard.space, target)
         if self._mover:
             self._mover.answer(self._state() | {"refused": True})
         self._mover = request
@@ -202,29 +207,18 @@ class Driver:
         self._pilot.device.power_off()
 
     def _state(self) -> Message:
-        pilot = self._pilot
-        parts = {name: part for name, part in vars(pilot.reading).items() if name != "alarms"}
-        if pilot.device.skeleton:
-            parts["tip"] = pilot.device.skeleton(pilot.reading.joints)[0]
-        lost = _attempt(pilot.require_reach)
-        return {
-            "parts": {name: part for name, part in parts.items() if part is not None},
-            "lost": lost and str(lost),
-            "stopped": pilot.stopped and vars(pilot.stopped),
-            "stops": pilot.stops,
-            "fresh": pilot.fresh,
-            "barred": self._barred,
-        }
+        state = self._pilot.state() | {"barred": self._barred, "port": self._port}
+        if stop := state["stopped"]:
+            remedy = f", or someone runs: capd robot clear {self._port}"
+            stop["message"] = str(stopped_error(stop["reason"], remedy))
+        return state
 
-    def _description(self) -> Message:
-        space, device = self._pilot.guard.space, self._pilot.device
+    def _status(self) -> Message:
         return {
             **self._facts,
-            "name": device.name,
-            "port": self._port,
+            **self._pilot.description(),
+            **self._state(),
             "pid": os.getpid(),
-            "control_hz": device.control_hz,
-            "joints": {name: getattr(space, name) for name in ("low", "high", "names", "units")},
             "ticks": self._ticks,
             "late_ticks": self._late_ticks,
             "real_time": self._real_time,

@@ -4,6 +4,7 @@ import contextlib
 import math
 import time
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ _STILL = 0.004  # in one period
 class Stop:
     reason: str
     fault: bool = False
-    """The equipment failed. Otherwise someone asked for it, or the arm was made to strain."""
+    """It is no part of the present episode: the equipment failed, or an earlier stop stands."""
 
 
 class Pilot:
@@ -34,7 +35,7 @@ class Pilot:
         self.stopped: Stop | None = None
         self.stops = 0
         """How many there have been, so that one that was cleared at once is still noticed."""
-        self.lost: errors.Error | None = None
+        self.lost = ""
         """Why the arm is out of reach, until the stop is cleared."""
         self.goal: Floats | None = None
         """None until the arm is engaged."""
@@ -116,7 +117,7 @@ class Pilot:
         if self.lost and self.goal is not None:  # the servos may have lost their power meanwhile
             self.device.hold(self.reading.joints)
             self.goal = self.reading.joints
-        self.lost = None
+        self.lost = ""
         if symptom := self.vitals.distress(self.reading):
             raise errors.WrongState(f"The stop cannot be cleared while {symptom.text}.")
         if self.stopped and self.goal is not None:
@@ -125,7 +126,27 @@ class Pilot:
 
     def require_reach(self) -> None:
         if self.lost:
-            raise errors.Unavailable(f"{self.lost} Then clear the stop, to connect again.")
+            raise errors.Unavailable(self.lost)
+
+    def description(self) -> dict[str, Any]:
+        space = self.guard.space
+        return {
+            "name": self.device.name,
+            "control_hz": self.device.control_hz,
+            "joints": {name: getattr(space, name) for name in ("low", "high", "names", "units")},
+        }
+
+    def state(self) -> dict[str, Any]:
+        parts = {name: part for name, part in vars(self.reading).items() if name != "alarms"}
+        if self.device.skeleton:
+            parts["tip"] = self.device.skeleton(self.reading.joints)[0]
+        return {
+            "parts": {name: part for name, part in parts.items() if part is not None},
+            "fresh": self.fresh,
+            "lost": self.lost,
+            "stopped": self.stopped and dict(vars(self.stopped)),
+            "stops": self.stops,
+        }
 
     def _settle(self, *, keep_grip: bool) -> None:
         assert self.goal is not None
@@ -165,7 +186,7 @@ class Pilot:
         return reading
 
     def _lose(self, error: errors.Error) -> None:
-        self.lost, self.fresh = error, False
+        self.lost, self.fresh = f"{error} Then clear the stop, to connect again.", False
         self.stopped = Stop(str(error).rstrip("."), fault=True)
         self.stops += 1
         self.device.close()

@@ -1,11 +1,11 @@
 """The driver's process: a worker of the daemon, which lives as long as the daemon does."""
 
 import contextlib
-import json
 import os
 import socket
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,35 +13,30 @@ from capd.capabilities.robot import orders
 from capd.capabilities.robot.emulator.side import is_emulated
 from capd.capabilities.robot.hardware.device import Device
 from capd.capabilities.robot.hardware.driver import Driver
-from capd.capabilities.robot.hardware.pilot import Pilot, Stop
+from capd.capabilities.robot.hardware.pilot import Pilot
 from capd.capabilities.robot.hardware.settings import ArmSettings
 from capd.capabilities.robot.safety.guard import Floats
 from capd.core import blame, errors, frames, plugins
 
-if TYPE_CHECKING:
-    from capd.capabilities.robot.capability import Robot
 
-
-def drive(robot: "Robot", daemon: socket.socket) -> None:
-    """The daemon's one frame holds its folder. The answer says whether the arm is usable."""
-    settings = robot._arm
-    assert settings is not None
-    start = json.loads(frames.receive(daemon) or b"")
-    os.chdir(start["folder"])
+def drive(folder: Path, settings: ArmSettings, daemon: socket.socket) -> None:
+    """It answers the daemon's one frame by saying whether the arm is usable."""
+    frames.receive(daemon)
+    os.chdir(folder)
     with contextlib.ExitStack() as stack:
         try:
-            driver, park = stack.enter_context(_started(settings, start["stopped"]))
+            driver, park = stack.enter_context(_started(settings))
         except Exception as error:
             if not isinstance(error, errors.Error):
                 error = errors.Crashed(f"The arm's driver cannot start: {blame.describe(error)}")
-            frames.send(daemon, orders.refusal(error))
+            frames.send(daemon, *orders.refusal(error))
             return
         frames.send(daemon, orders.DONE)
         driver.serve(park, settings.release)
 
 
 @contextlib.contextmanager
-def _started(settings: ArmSettings, stopped: str) -> Iterator[tuple[Driver, Floats | None]]:
+def _started(settings: ArmSettings) -> Iterator[tuple[Driver, Floats | None]]:
     kind = settings.device
     make: Any = plugins.load("arms", kind) if isinstance(kind, str) else kind
     port = os.path.abspath(os.path.expanduser(settings.port))
@@ -49,9 +44,7 @@ def _started(settings: ArmSettings, stopped: str) -> Iterator[tuple[Driver, Floa
     if not isinstance(device, Device):
         raise errors.InvalidArgument(f"An arm is a subclass of Device, and {kind!r:.80} is not.")
     pilot = Pilot(device, settings.safety)
-    if stopped:
-        pilot.stop(Stop(stopped, fault=True))
-    facts = {"emulated": is_emulated(port), "folder": os.getcwd()}
+    facts = {"emulated": is_emulated(port)}
     driver = Driver(pilot, port, settings.key, facts)
     with driver.running():
         if settings.needs_scene_cameras and not facts["emulated"]:

@@ -54,7 +54,7 @@ class Guard:
         return wider
 
     def next_goal(self, wanted: NDArray[Any], goal: Floats, position: Floats) -> Floats:
-        actions.check_action(self.space, wanted)
+        actions.checked(self.space, wanted)
         wanted = np.clip(wanted.astype(float), self._low, self._high)
         step = np.clip(wanted, position - self._max_step, position + self._max_step)
         step = np.clip(step, goal - self._stride, goal + self._stride)

@@ -88,6 +88,12 @@ def forward(joints: ArrayLike) -> Pose:
     return Pose(anchors[ROLL] + turned @ _TIP, float(angles[LIFT:ROLL].sum()), turned[:, 0])
 
 
+def skeleton(joints: Floats) -> Floats:
+    """The tip, and then the joints that could come down on the table, from the elbow on."""
+    anchors, turned = _chain(joints)
+    return np.array([anchors[ROLL] + turned @ _TIP, *anchors[ELBOW:]])
+
+
 def inverse(
     tip: ArrayLike, near: ArrayLike, *, pitch: float | None = None, yaw: float | None = None
 ) -> Floats | None:

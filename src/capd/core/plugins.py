@@ -8,12 +8,13 @@ from capd.core import errors
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
-Group = Literal["capabilities", "harnesses", "agents", "gateways"]
+Group = Literal["capabilities", "harnesses", "agents", "gateways", "arms"]
 _SINGULAR = {
     "capabilities": "capability",
     "harnesses": "harness",
     "agents": "agent",
     "gateways": "gateway",
+    "arms": "make of arm",
 }
 
 
