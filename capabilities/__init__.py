@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from capd.capabilities.desktop import Desktop
     from capd.capabilities.robot import Robot
     from capd.capabilities.shell import Shell
+    from capd.capabilities.tools import Mcp
 else:
     __getattr__ = lazy_names(
         __name__,
@@ -19,6 +20,7 @@ else:
             "App": "capd.capabilities.app",
             "Browser": "capd.capabilities.browser",
             "Desktop": "capd.capabilities.desktop",
+            "Mcp": "capd.capabilities.tools",
             "Robot": "capd.capabilities.robot",
             "Shell": "capd.capabilities.shell",
         },
@@ -32,6 +34,7 @@ __all__ = [
     "Desktop",
     "Host",
     "Link",
+    "Mcp",
     "Robot",
     "Sandbox",
     "SandboxNeeds",

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from capd.core import errors, json_text
-from capd.environment.environment import TaskDefinition
+from capd.environment.environment import ROW_TASK, TaskDefinition
 from capd.environment.loading import LoadedEnvironment
 from capd.environment.task import arguments_of
 from capd.protos.daemon_pb2 import SessionInfo
@@ -52,8 +52,11 @@ def checked_task(
     loaded: LoadedEnvironment, name: str, args_json: str
 ) -> tuple[TaskDefinition, dict[str, Any]]:
     """A task, and its arguments as JSON values with their defaults filled in."""
+    if name == ROW_TASK and name not in loaded.tasks:
+        raise errors.NotFound("A row of messages needs an environment with @env.reward functions.")
     if name not in loaded.tasks:
         raise errors.unknown("task", name[:80], loaded.tasks)
     definition = loaded.tasks[name]
     args = json_text.loads_object(args_json, f"The arguments of {name}")
-    return definition, msgspec.to_builtins(arguments_of(definition.cls).check(args))
+    args = msgspec.to_builtins(arguments_of(definition.cls).check(args))
+    return loaded.environment._settled(definition, args), args

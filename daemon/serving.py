@@ -86,7 +86,8 @@ async def _run(
         sandboxes = await _open_sandboxes(stack, settings, loaded, limits, scratch)
         openers: dict[str, OpenService] = {}
         for name, capability in loaded.capabilities.items():
-            host = CapabilityHost(name, loaded.file.parent, scratch / f"of-{name}", limits, workers)
+            own, vault = scratch / f"of-{name}", loaded.environment.secrets
+            host = CapabilityHost(name, loaded.file.parent, own, limits, vault, workers)
             host.scratch.mkdir()
             try:
                 openers[name] = await stack.enter_async_context(capability.serve(host))
@@ -96,11 +97,11 @@ async def _run(
                 raise errors.BadEnvironment(
                     f"The capability {name!r} cannot start: {blame.describe(error)}"
                 ) from None
-        facilities = Facilities(loaded, limits, scratch, sandboxes, openers)
-        sessions = Sessions(facilities, settings.token)
         # Task workers come in by a socket of their own, whatever the public address is.
         private_target = f"unix-abstract:capd-{secrets.token_hex(12)}"
         tasks = TaskPool(workers, private_target, settings.token)
+        facilities = Facilities(loaded, limits, scratch, sandboxes, openers, tasks)
+        sessions = Sessions(facilities, settings.token)
         router = Router(sessions, loaded.capabilities)
         router.mount(DaemonService(facilities, sessions), in_session=False)
         gateways = Gateways(workers, scratch, private_target, settings.token)

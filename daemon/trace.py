@@ -69,15 +69,16 @@ class Trace:
             in_clean_room=call.session.parent is not None,
         )
         size = _EVENT_BYTES
+        secrets = call.session.facilities.loaded.environment.secrets
         if self._total_bytes + entry.bytes <= self._limit:
-            event.requests.extend(entry.requests)
-            event.responses.extend(entry.responses)
+            event.requests.extend(map(secrets.blot, entry.requests))
+            event.responses.extend(map(secrets.blot, entry.responses))
             size += entry.bytes
         else:
             event.cut = True
         if error:
             event.error.kind = errors.kind_of(error)
-            event.error.message = json_text.encodable(str(error)[:4000])
+            event.error.message = json_text.encodable(secrets.mask(str(error))[:4000])
             size += len(event.error.message)
         self._total_bytes += size
         self._batch_bytes += size

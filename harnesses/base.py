@@ -4,21 +4,12 @@ import abc
 import inspect
 import typing
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from capd.client.session import Session
 from capd.core.arguments import Arguments
-from capd.core.image import Image
-
-
-@dataclass(frozen=True)
-class ToolResult:
-    """What the model is told. `is_error` marks a mistake that it can act on."""
-
-    text: str = ""
-    images: Sequence[Image] = field(default_factory=list)
-    is_error: bool = False
+from capd.core.tool_result import ToolResult as ToolResult
 
 
 @dataclass(frozen=True)
@@ -56,12 +47,9 @@ class Tool:
             {p.name: hints.get(p.name, Any) for p in parameters},
             {p.name: p.default for p in parameters if p.default is not p.empty},
         )
-        optional = {p.name for p in parameters if p.default is not p.empty}
 
         async def run(args: dict[str, Any]) -> ToolResult:
-            # Models often write null for an argument that they mean to leave out.
-            given = {k: v for k, v in args.items() if v is not None or k not in optional}
-            result = await function(**arguments.check(given, strict=False))
+            result = await function(**arguments.check_from_model(args))
             return ToolResult(result) if isinstance(result, str) else result
 
         return cls(name, description or inspect.getdoc(function) or "", arguments.schema, run)

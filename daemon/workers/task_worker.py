@@ -16,19 +16,20 @@ from capd.client.connection import Connection
 from capd.client.session import Session
 from capd.core import blame, errors, frames, json_text
 from capd.core.answer import Answer
-from capd.core.grade import Grade
+from capd.core.grade import Grade, agents_doing
+from capd.core.thinking import without_thinking
 from capd.daemon.workers import task_state
+from capd.daemon.workers.errands import Errand
 from capd.environment.loading import LoadedEnvironment
 from capd.environment.task import Task
 from capd.protos import daemon_pb2
-
-_AGENTS_DOING = (errors.FileError, errors.PageError, errors.Restarting, errors.Wrecked)
 
 
 @dataclass(frozen=True)
 class Job:
     hook: str
     task: str
+    """Empty for an errand in a session that has none."""
     args: dict[str, Any]
     seed: int
     state: bytes
@@ -38,6 +39,7 @@ class Job:
     session: bytes
     """A SessionInfo, as that token sees it."""
     answer: Answer | None
+    errand: Errand | None
 
 
 def main(loaded: LoadedEnvironment, daemon: socket.socket) -> None:
@@ -48,9 +50,14 @@ def main(loaded: LoadedEnvironment, daemon: socket.socket) -> None:
         connection = connection or Connection(job.target)
         session = Session(connection, job.token, daemon_pb2.SessionInfo.FromString(job.session))
         try:
+            if errand := job.errand:
+                connection.name = errand.ticket
+                task = _build(loaded, job, session) if errand.with_task else Task()
+                return await errand.perform(loaded.capabilities[errand.capability], session, task)
             return await _HOOKS[job.hook](_build(loaded, job, session), session, job)
         except BaseException as error:
-            return _failure(job, error)
+            failure = _failure(job, error)
+            return type(failure)(loaded.environment.secrets.mask(str(failure)))
         finally:
             await session.detach()
 
@@ -64,7 +71,7 @@ def main(loaded: LoadedEnvironment, daemon: socket.socket) -> None:
 
 
 def _build(loaded: LoadedEnvironment, job: Job, session: Session) -> Task:
-    task = loaded.tasks[job.task].cls(**job.args)
+    task = loaded.tasks[job.task].cls(**job.args) if job.task else Task()
     task.seed, task.rng = job.seed, random.Random(job.seed)
     if job.state:
         task_state.restore(task, job.state, session)
@@ -92,13 +99,11 @@ async def _solve(task: Task, session: Session, job: Job) -> str:
 async def _grade(task: Task, session: Session, job: Job) -> Grade:
     assert job.answer is not None
     try:
-        grade = await _result(task.grade(session, job.answer))
-    except (*_AGENTS_DOING, ExceptionGroup) as error:
-        # The agent controls its files and screens, so their state must be no way to dodge a zero.
-        causes = error.exceptions if isinstance(error, ExceptionGroup) else (error,)
-        if not all(isinstance(cause, _AGENTS_DOING) for cause in causes):
+        grade = await _result(task.grade(session, without_thinking(job.answer)))
+    except Exception as error:
+        if (cause := agents_doing(error)) is None:
             raise
-        return Grade(0.0, reason=str(causes[0]))
+        return Grade(0.0, reason=str(cause))
     if isinstance(grade, Grade):
         return Grade(grade.reward, parts=grade.parts, reason=grade.reason)
     with contextlib.suppress(errors.InvalidArgument):
@@ -117,4 +122,4 @@ def _failure(job: Job, error: BaseException) -> errors.Error:
     if job.hook == "solve" and isinstance(error, errors.OutOfSteps | errors.OutOfTime):
         return error
     what = str(error) if type(error) is errors.TaskError else f"raised {blame.describe(error)}"
-    return errors.TaskError(f"{job.task}.{job.hook} {what}")
+    return errors.TaskError(f"{job.task or 'Task'}.{job.hook} {what}")

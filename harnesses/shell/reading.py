@@ -1,6 +1,5 @@
 """The read tool."""
 
-import struct
 from typing import Annotated
 
 from msgspec import Meta
@@ -53,7 +52,7 @@ class ReadTool:
             lines = data.split(b"\n")[: text.count_lines(data)]
         else:
             data = await files.read(path)
-            if image := _image(data):
+            if image := Image.from_bytes(data):
                 if max(image.width, image.height) > _WIDEST_IMAGE:
                     raise _too_large(path)
                 return ToolResult(f"{path}: {image.width} x {image.height} pixels.", [image])
@@ -96,19 +95,3 @@ def _too_large(path: str) -> errors.FileError:
         f"{path!r} is too large to show. Scale it down to {_LARGEST_IMAGE // MIB} MiB and "
         f"{_WIDEST_IMAGE} pixels a side."
     )
-
-
-def _image(data: bytes) -> Image | None:
-    """The picture, if the file is a whole one. A provider would refuse the turn for a cut one."""
-    if data.startswith(b"\x89PNG\r\n\x1a\n") and data.endswith(b"IEND\xaeB`\x82"):
-        return Image(data, *struct.unpack_from("!II", data, 16)) if len(data) > 45 else None
-    if data.startswith(b"\xff\xd8") and b"\xff\xd9" in data:
-        at = 2
-        for _ in range(1000):
-            if at + 9 > len(data) or data[at] != 0xFF:
-                break
-            marker, length, height, width = struct.unpack_from("!xBHxHH", data, at)
-            if marker in (0xC0, 0xC1, 0xC2):  # the start of a frame
-                return Image(data, width, height, "jpeg")
-            at += 2 + length
-    return None

@@ -32,7 +32,7 @@ from capd.core.lazy import lazy_names as _lazy_names
 from capd.core.version import __version__
 
 if TYPE_CHECKING:
-    from capd import capabilities, evals, harnesses, sync
+    from capd import capabilities, evals, graders, harnesses, sync
     from capd.client.daemon import Daemon, connect, launch
     from capd.client.session import Session
     from capd.core.answer import Answer
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from capd.core.image import Image
     from capd.core.limits import Limits
     from capd.environment.environment import Environment
+    from capd.environment.rows import RowTask
     from capd.environment.task import Task
 else:
     __getattr__ = _lazy_names(
@@ -52,11 +53,13 @@ else:
             "Image": "capd.core.image",
             "Limits": "capd.core.limits",
             "Part": "capd.core.grade",
+            "RowTask": "capd.environment.rows",
             "Session": "capd.client.session",
             "Task": "capd.environment.task",
             "capabilities": "capd.capabilities",
             "connect": "capd.client.daemon",
             "evals": "capd.evals",
+            "graders": "capd.graders",
             "harnesses": "capd.harnesses",
             "launch": "capd.client.daemon",
             "sync": "capd.sync",
@@ -91,6 +94,7 @@ __all__ = [
     "Part",
     "PermissionDenied",
     "Restarting",
+    "RowTask",
     "Session",
     "SessionClosed",
     "Task",
@@ -105,6 +109,7 @@ __all__ = [
     "capabilities",
     "connect",
     "evals",
+    "graders",
     "harnesses",
     "launch",
     "sync",

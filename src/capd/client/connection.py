@@ -49,7 +49,8 @@ class Connection:
         self._channel = grpc.aio.insecure_channel(target, options=CHANNEL_OPTIONS)
         self._open_lane: Any = self._channel.stream_stream("/capd.v1.Daemon/Calls")
         self._idle: list[_Lane] = []
-        self._name = os.urandom(9).hex()
+        self.name = os.urandom(9).hex()
+        """How its request ids start."""
         self._sent = itertools.count()
         self._cancels: set[asyncio.Task[None]] = set()
         self._reached = False
@@ -63,7 +64,7 @@ class Connection:
         response: type[Response],
         timeout: float | None,
     ) -> Response:
-        request_id = f"{self._name}-{next(self._sent)}"
+        request_id = f"{self.name}-{next(self._sent)}"
         frame = daemon_pb2.Call(
             method=path,
             token=envelope.token,

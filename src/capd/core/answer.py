@@ -18,6 +18,7 @@ class Answer(str):
     input_tokens: int
     output_tokens: int
     stop_reason: str
+    _whole: "Answer | None" = None
 
     def __new__(
         cls,
@@ -38,6 +39,11 @@ class Answer(str):
     @property
     def text(self) -> str:
         return str(self)
+
+    @property
+    def with_thinking(self) -> "Answer":
+        """A grader is given an answer without the model's thinking. This is the whole of it."""
+        return self if self._whole is None else self._whole
 
 
 def text_of(message: Message) -> str:

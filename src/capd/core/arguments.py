@@ -44,6 +44,11 @@ class Arguments:
             raise InvalidArgument(f"Wrong argument for {self._owner}: {problem}.") from None
         return msgspec.structs.asdict(checked)
 
+    def check_from_model(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Lenient, since models often write null for an argument that they mean to leave out."""
+        meant = {k: v for k, v in given.items() if v is not None or k not in self._defaults}
+        return self.check(meant, strict=False)
+
     def _convert(self, values: dict[str, Any], strict: bool) -> msgspec.Struct:
         try:
             return msgspec.convert(values, self._struct, strict=strict)

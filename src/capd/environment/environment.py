@@ -1,16 +1,26 @@
 """An environment: capabilities, tasks and limits."""
 
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any, TypeVar, overload
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from capd.core import errors
 from capd.core.capability import Capability
 from capd.core.limits import Limits, require_positive
+from capd.core.vault import Vault
+from capd.environment.rows import RowTask, check_reward, check_row
 from capd.environment.task import Task, arguments_of, default_name
+from capd.graders.checks import Check
+
+if TYPE_CHECKING:
+    from capd.capabilities.tools import Tools
 
 TaskClass = TypeVar("TaskClass", bound=type[Task])
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+ROW_TASK = "row"
+"""The task that an environment with rewards gets, for rows that name no other."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +35,8 @@ class TaskDefinition:
     keep_processes: bool
     setup_timeout: float
     grade_timeout: float
+    tools: tuple[str, ...] | None = None
+    """The tools and capabilities that a row lists for its agent. None: all."""
 
     @property
     def solvable(self) -> bool:
@@ -35,8 +47,14 @@ class Environment:
     """What one daemon serves."""
 
     def __init__(
-        self, name: str, capabilities: Iterable[Capability] = (), *, limits: Limits | None = None
+        self,
+        name: str,
+        capabilities: Iterable[Capability] = (),
+        *,
+        limits: Limits | None = None,
+        secrets: Iterable[str] | Mapping[str, str] = (),
     ) -> None:
+        """`secrets` names variables of the daemon's that no agent and no trace may show."""
         if not isinstance(name, str) or not name.strip():
             raise errors.InvalidArgument(
                 'An environment starts with its name: capd.Environment("name", [Shell()]).'
@@ -46,7 +64,10 @@ class Environment:
         self.name = name
         self.limits = limits or Limits()
         self._capabilities = _by_name(capabilities)
+        self.secrets = Vault(secrets)
         self._tasks: dict[str, TaskDefinition] = {}
+        self._granting_all: set[str] = set()
+        self._rewards: dict[str, Check] = {}
 
     @overload
     def task(self, cls: TaskClass, /, **settings: Any) -> TaskClass: ...
@@ -112,9 +133,141 @@ class Environment:
                 setup_timeout=setup_timeout,
                 grade_timeout=grade_timeout,
             )
+            if capabilities is None:
+                self._granting_all.add(task_name)
+            if issubclass(cls, RowTask):
+                cls.secrets, cls._rewards = self.secrets, self._rewards
             return cls
 
         return register if cls is None else register(cls)
+
+    @overload
+    def tool(self, function: Function, /, **settings: Any) -> Function: ...
+
+    @overload
+    def tool(
+        self,
+        /,
+        *,
+        name: str | None = ...,
+        description: str | None = ...,
+        timeout: float = ...,
+        sandbox: bool = ...,
+    ) -> Callable[[Function], Function]: ...
+
+    def tool(  # type: ignore[misc]
+        self,
+        function: Function | None = None,
+        /,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        timeout: float = 60.0,
+        sandbox: bool = False,
+    ) -> Function | Callable[[Function], Function]:
+        """Offers a typed, documented function to the agent, as `@env.tool` or `@env.tool(...)`.
+
+        It runs where task code does, and parameters of type `capd.Session` and `capd.Task` are
+        filled in for it. With `sandbox`, the session's own Python runs it instead.
+        """
+        from capd.environment.tools import tool_of
+
+        def register(function: Function) -> Function:
+            tool = tool_of(function, name, description, timeout, sandbox)
+            if self._tools().functions.setdefault(tool.name, tool) is not tool:
+                raise errors.InvalidArgument(
+                    f"Two tools are called {tool.name!r}. Rename one, or use @env.tool(name=...)."
+                )
+            return function
+
+        return register if function is None else register(function)
+
+    @overload
+    def reward(self, function: Function, /, **settings: Any) -> Function: ...
+
+    @overload
+    def reward(
+        self,
+        /,
+        *,
+        name: str | None = ...,
+        weight: float = ...,
+        precondition: bool = ...,
+        timeout: float | None = ...,
+        if_late: float | None = ...,
+    ) -> Callable[[Function], Function]: ...
+
+    def reward(  # type: ignore[misc]
+        self,
+        function: Function | None = None,
+        /,
+        *,
+        name: str | None = None,
+        weight: float = 1.0,
+        precondition: bool = False,
+        timeout: float | None = None,
+        if_late: float | None = None,
+    ) -> Function | Callable[[Function], Function]:
+        """Names a part of a grade, so that a task file's row can list it.
+
+        The function takes any of `answer`, `messages`, `s` and `task`. See `Check` for the rest.
+        """
+
+        def register(function: Function) -> Function:
+            check_reward(function)
+            check = Check(
+                function.__name__ if name is None else name,
+                function,
+                weight=weight,
+                precondition=precondition,
+                timeout=timeout,
+                if_late=if_late,
+            )
+            if self._rewards.setdefault(check.name, check) is not check:
+                raise errors.InvalidArgument(f"Two rewards are called {check.name!r}. Rename one.")
+            return function
+
+        return register if function is None else register(function)
+
+    def _finish(self) -> None:
+        """Its file has been read, so the tasks can be given what was defined below them."""
+        if self._rewards and ROW_TASK not in self._tasks:
+            row = type("Row", (RowTask,), {"__doc__": RowTask.__doc__})
+            self.task(row, name=ROW_TASK, grade_timeout=600.0)
+        for name in self._granting_all:
+            self._tasks[name] = replace(self._tasks[name], capabilities=tuple(self._capabilities))
+
+    def _settled(self, definition: TaskDefinition, args: Mapping[str, Any]) -> TaskDefinition:
+        """A task's settings for these arguments: a row can narrow what its agent may use."""
+        if not issubclass(definition.cls, RowTask):
+            return definition
+        check_row(definition.cls, args)
+        if (listed := args["tools"]) is None:
+            return definition
+        kinds = {name: self._capabilities[name].kind for name in definition.capabilities}
+        holders = [name for name, kind in kinds.items() if kind in ("tools", "mcp")]
+        known = [*kinds, *(self._tools().functions if "tools" in kinds.values() else ())]
+        # An MCP server's tools are not known until a session asks it.
+        if (
+            unknown := [name for name in listed if name not in known]
+        ) and "mcp" not in kinds.values():
+            raise errors.unknown("tool", unknown[0][:80], known)
+        granted = [
+            name
+            for name in kinds
+            if name in listed or (name in holders and (kinds[name] == "tools" or unknown))
+        ]
+        return replace(definition, capabilities=tuple(granted), tools=tuple(listed))
+
+    def _tools(self) -> "Tools":
+        from capd.capabilities.tools import Tools
+
+        tools = self._capabilities.setdefault(Tools.kind, Tools())
+        if not isinstance(tools, Tools):
+            raise errors.InvalidArgument(
+                "@env.tool needs the name 'tools'. Rename that capability."
+            )
+        return tools
 
     def _granted(self, capabilities: Iterable[str | Capability] | None) -> tuple[str, ...]:
         if capabilities is None:
@@ -123,6 +276,8 @@ class Environment:
             capabilities = [capabilities]
         names = tuple(item.name if isinstance(item, Capability) else item for item in capabilities)
         for name in names:
+            if name == "tools" and name not in self._capabilities:  # they may be defined below
+                self._tools()
             if name not in self._capabilities:
                 raise errors.unknown("capability", name, self._capabilities)
         return names

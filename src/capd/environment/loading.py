@@ -37,6 +37,7 @@ def load_environment(path: str | Path) -> LoadedEnvironment:
         module = run_as_module(file, source)
         environment = _only_environment(module, path)
         taskset = _taskset(environment, vars(module).get("tasks"), path)
+        environment._finish()
     except BadEnvironment:
         raise
     except (Exception, SystemExit) as error:

@@ -1,6 +1,7 @@
 """The tasks that an eval is asked to play, each with the place that it came from."""
 
 import json
+import logging
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -10,11 +11,13 @@ from typing import Any, TypeAlias
 from capd.client.daemon import Daemon
 from capd.client.records import TaskRow
 from capd.core import errors, json_text
+from capd.environment.environment import ROW_TASK
 
 Listed: TypeAlias = list[tuple[str, TaskRow]]
 """Rows, each after its place, such as "tasks.jsonl, line 3"."""
 
 _SHAPE = 'Each line holds one object, such as {"task": "name", "args": {"n": 5}}.'
+_ROW_KEYS = ("messages", "rewards", "tools", "variables", "metadata")
 _LINE_END = re.compile(r"\r*\n|\r")
 _BLANK = " \t\x00\x0c\x1a\xa0\u200b\ufeff"  # joined files have a byte order mark in the middle
 
@@ -35,13 +38,14 @@ def read_task_file(path: Path) -> Listed:
             f"{path}, line {len(_LINE_END.split(before))}: This is not UTF-8 or UTF-16 text. "
             "Save the file as UTF-8."
         ) from None
-    listed = []
+    listed, ignored = [], set[str]()
     for number, line in enumerate(_LINE_END.split(text), 1):
         if line := line.strip(_BLANK):
             place = f"{path}, line {number}"
-            listed.append((place, _row(place, _parse(place, line))))
+            listed.append((place, _row(place, _parse(place, line), ignored)))
     if not listed:
         raise errors.InvalidArgument(f"The task file {path} lists no task. {_SHAPE}")
+    _warn_of(ignored, str(path))
     return listed
 
 
@@ -49,16 +53,17 @@ def list_tasks(tasks: Iterable[str | Mapping[str, Any] | TaskRow], where: str) -
     """Rows from names, from dicts in the shape of a task file's lines, or from a manifest."""
     if isinstance(tasks, Mapping) or not isinstance(tasks, Iterable):
         raise errors.InvalidArgument(f"tasks takes a file's path or a list, not {tasks!r:.80}.")
-    listed = []
+    listed, ignored = [], set[str]()
     for index, task in enumerate(tasks):
         place = f"{where}[{index}]"
         if isinstance(task, str):
             task = {"task": task}
-        row = _row(place, vars(task) if isinstance(task, TaskRow) else task)
+        row = _row(place, vars(task) if isinstance(task, TaskRow) else task, ignored)
         json_text.dumps(row.args, f"The arguments in {place}")
         listed.append((place, row))
     if not listed:
         raise errors.InvalidArgument(f"There is no task to play: {where} is empty.")
+    _warn_of(ignored, where)
     return listed
 
 
@@ -105,7 +110,25 @@ def _finite(text: str) -> float:
     return number
 
 
-def _row(place: str, value: object) -> TaskRow:
+def _warn_of(ignored: set[str], where: str) -> None:
+    if ignored:
+        keys = ", ".join(f"{key!r:.80}" for key in sorted(ignored)[:20])
+        logging.getLogger("capd").warning("%s: These keys have no effect: %s.", where, keys)
+
+
+def _with_arguments(value: Mapping[str, Any], ignored: set[str]) -> Mapping[str, Any]:
+    """A row with messages or rewards, as the task and the arguments that it stands for."""
+    args = value.get("args") or {}
+    if not ({"messages", "rewards"} & set(value) and isinstance(args, Mapping)):
+        return value
+    ignored.update(map(str, set(value) - {"task", "args", *_ROW_KEYS}))
+    given = {key: value[key] for key in _ROW_KEYS if value.get(key) is not None}
+    return {"task": value.get("task", ROW_TASK), "args": {**args, **given}}
+
+
+def _row(place: str, value: object, ignored: set[str]) -> TaskRow:
+    if isinstance(value, Mapping):
+        value = _with_arguments(value, ignored)
     if not isinstance(value, Mapping):
         problem = f"{value!r:.80} is not an object"
     elif not isinstance(value.get("task"), str):

@@ -1,0 +1,75 @@
+"""Reading a tool from an author's function."""
+
+import inspect
+import re
+import typing
+from collections.abc import Callable
+from typing import Any
+
+from capd.capabilities.tools.function import FunctionTool
+from capd.client.session import Session
+from capd.core.arguments import Arguments
+from capd.core.errors import InvalidArgument
+from capd.core.limits import require_positive
+from capd.environment.task import Task
+
+_UNTYPED: dict[str, type] = {"s": Session, "session": Session, "task": Task}
+
+
+def tool_of(
+    function: Callable[..., Any],
+    name: str | None,
+    description: str | None,
+    timeout: float,
+    sandbox: bool,
+) -> FunctionTool:
+    if not inspect.isroutine(function):
+        raise InvalidArgument(
+            f"@env.tool goes on a function, not {function!r:.80}. Its settings are keywords."
+        )
+    name = function.__name__ if name is None else name
+    if not isinstance(name, str) or not re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_-]{0,63}", name):
+        raise InvalidArgument(
+            f"A tool's name is up to 64 ASCII letters, digits, '_' and '-', not {name!r}."
+        )
+    require_positive(f"The timeout of the tool {name}", timeout)
+    if not (description := description or inspect.getdoc(function)):
+        raise InvalidArgument(f"The tool {name} needs a docstring, which the model will read.")
+    try:
+        hints = typing.get_type_hints(function, include_extras=True)
+    except NameError as error:
+        raise InvalidArgument(f"Define the types of the tool {name} above it: {error}.") from None
+
+    types: dict[str, Any] = {}
+    defaults: dict[str, Any] = {}
+    provided: dict[type, str] = {}
+    for parameter in inspect.signature(function).parameters.values():
+        hint = hints.get(parameter.name, _UNTYPED.get(parameter.name))
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise InvalidArgument(f"The tool {name} takes named arguments only, not {parameter}.")
+        if hint is None:
+            raise InvalidArgument(
+                f"The tool {name} needs a type for each argument, as in `{parameter.name}: str`."
+            )
+        if isinstance(hint, type) and issubclass(hint, Session | Task):
+            provided[Session if issubclass(hint, Session) else Task] = parameter.name
+            continue
+        types[parameter.name] = hint
+        if parameter.default is not parameter.empty:
+            defaults[parameter.name] = parameter.default
+    if provided and sandbox:
+        raise InvalidArgument(
+            f"The tool {name} runs in the sandbox, so it can take neither the session nor the task."
+        )
+    if Session in provided and not inspect.iscoroutinefunction(function):
+        raise InvalidArgument(f"The tool {name} takes the session, so write it with `async def`.")
+    return FunctionTool(
+        name,
+        description,
+        function,
+        Arguments(f"the tool {name}", types, defaults),
+        timeout,
+        in_sandbox=sandbox,
+        session_parameter=provided.get(Session),
+        task_parameter=provided.get(Task),
+    )
