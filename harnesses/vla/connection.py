@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import ipaddress
+import re
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -61,9 +62,8 @@ class Server:
             raise self.fault(f"disconnected ({error}). Its own log may say why.") from None
 
     def decode(self, message: str | bytes) -> Mapping[str, Any]:
-        if isinstance(message, str):  # a traceback, which ends with its cause
-            cause = message.strip().splitlines()[-1:] or ["it gave no cause"]
-            raise self.fault(f"failed: {cause[0][:500]}\n{message[-3000:]}")
+        if isinstance(message, str):
+            raise self.fault(f"failed: {_cause(message)}")
         try:
             fields = protocol.unpack(message)
         except ValueError as error:
@@ -127,6 +127,13 @@ class Connection:
             await self.socket.close()
         finally:
             self.socket.transport.abort()
+
+
+def _cause(traceback: str) -> str:
+    """The error that it ends with, and the last place that it names."""
+    *earlier, end = re.split(r'^  File (".*", line \d+).*\n(?:    .*\n)*', traceback, flags=re.M)
+    place = f" ({earlier[-1]})" if earlier else ""
+    return (end.strip()[:2000] or "it gave no cause") + place
 
 
 def _is_local(host: str) -> bool:

@@ -29,8 +29,9 @@ def bind(listen: str) -> socket.socket:
     try:
         return socket.create_server((host, int(port)), family=family)
     except OSError as error:
+        cause = str(error.strerror).partition(" (while")[0]
         raise errors.InvalidArgument(
-            f"Cannot listen on {listen}: {error.strerror}. Choose another with --listen."
+            f"Cannot listen on {listen}: {cause}. Choose another with --listen."
         ) from None
 
 

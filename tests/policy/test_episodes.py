@@ -11,6 +11,12 @@ import capd
 from tests.policy.servers import scripted
 from tests.policy.world import evaluate, move, plays, told
 
+TRACEBACK = """Traceback (most recent call last):
+  File "pi.py", line 7, in infer
+    return model(observation["state"])
+KeyError: 'state'
+"""
+
 
 def counting(length):
     """Each action holds the step at which it was planned, and the step that it is for."""
@@ -89,7 +95,7 @@ async def test_a_chunk_that_is_not_finite_is_graded_and_none_of_it_is_played(dae
         (lambda *_: np.zeros((2, 10, 3)), "shape (2, 10, 3)"),
         (lambda *_: [[1, 2, 3], [4]], "array of numbers"),
         (lambda *_: {"action": np.zeros((1, 3))}, "no 'actions', only: action"),
-        (lambda *_: "Traceback:\n  ...\nKeyError: 'state'", "failed: KeyError: 'state'"),
+        (lambda *_: TRACEBACK, "failed: KeyError: 'state' (\"pi.py\", line 7)"),
         (lambda *_: b"\xc1", "cannot be read"),
         (lambda _, socket: socket.transport.abort(), "disconnected"),
     ],

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -32,6 +33,17 @@ async def test_a_replay_gives_every_step_as_it_was_applied(daemon):
     assert [step.reward for step in steps] == [0] * 6 + [1]
     drawn = [at for at, step in enumerate((*steps, last)) if "image.top" in step.observation]
     assert (drawn, last.action) == ([0, 3, 6, 7], None)
+
+
+async def test_calls_are_replayed_as_they_were_played_and_not_as_they_were_answered(daemon):
+    run = await capd.evals.run(daemon, "reference")
+    trace = run.folder / run.episodes[0].trace
+    lines = trace.read_text().splitlines(keepends=True)
+    one, other = (at for at, line in enumerate(lines) if re.search(r"Robot\.(Step|Play)", line))
+    lines[one], lines[other] = lines[other], lines[one]
+    trace.write_text("".join(lines))
+    *steps, _ = await replayed(run, daemon, run.episodes[0], "robot")
+    assert [step.action.tolist() for step in steps] == told(run.episodes[0])
 
 
 async def test_a_replay_that_differs_is_refused_and_leaves_no_file(daemon, tmp_path):

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 from capd.capabilities.robot import values
 from capd.core import errors
 from capd.core.role import Role
 from capd.protos import robot_pb2 as pb
 
+_Line: TypeAlias = Mapping[str, Any]
 _REFUSALS = ("InvalidArgument", "LimitExceeded", "NotFound", "OutOfSteps", "WrongState")
 
 
@@ -20,7 +21,7 @@ class Recording:
     """Observations without their frames, by how many of the actions came before them."""
 
 
-def read(trace: Iterable[Mapping[str, Any]], robot: str, set_up_steps: int) -> Recording:
+def read(trace: Iterable[_Line], robot: str, set_up_steps: int) -> Recording:
     recording = Recording()
     actions = recording.actions
     interrupted: list[Any] = []  # of a call that was cancelled, which does not say how far it came
@@ -30,35 +31,57 @@ def read(trace: Iterable[Mapping[str, Any]], robot: str, set_up_steps: int) -> R
             actions.append(interrupted.pop(0) if interrupted else actions[-1])
         interrupted.clear()
 
-    graded, late = False, 0
+    motions, final_state = _agents_turn(trace, robot)
+    late = 0
+    for line in _as_played(motions):
+        sent = _actions(_method(line), _as_fields(line["requests"][0]))
+        if line["error"]:
+            interrupted += sent
+            continue
+        step = pb.RobotStep(**_as_fields(line["responses"][0]))
+        catch_up(step.first_step)
+        late += step.late
+        for index, entry in enumerate(step.history[:-1], len(actions) + 1):
+            recording.states[index] = values.read_record(entry.observation.parts)
+        actions += sent[: step.steps]
+        recording.states[len(actions)] = values.read_record(step.observation.parts)
+    # Late steps may have come before a cancelled call or after it, so then it is left out.
+    if not (interrupted and final_state.get("late", 0) > late):
+        catch_up(final_state.get("steps", 0))
+    return recording
+
+
+def _agents_turn(trace: Iterable[_Line], robot: str) -> tuple[list[_Line], _Line]:
+    """The agent's calls that may have moved the robot, and the state that the grader found."""
+    motions: list[_Line] = []
     for line in trace:
         if line["type"] == "gap":
             raise errors.WrongState(f"its trace is incomplete ({line['error']})")
-        if line["type"] != "call" or line["capability"] != robot or graded:
+        if line["type"] != "call" or line["capability"] != robot:
             continue
-        method = line["method"].rpartition(".")[2]
-        if line["role"] != Role.AGENT and not line["in_tool"]:
-            if method == "State" and line["responses"] and (actions or interrupted):
-                state = line["responses"][0]
-                # Late steps may have come before a cancelled call or after it. It is left out.
-                if not (interrupted and state.get("late", 0) > late):
-                    catch_up(state.get("steps", 0))
-            graded = bool(actions) and method in ("Step", "Play", "Reset")  # by the grader
-        elif method in ("Step", "Play") and (line["error"] or {}).get("kind") not in _REFUSALS:
-            if line["cut"]:
-                raise errors.WrongState("its trace was cut, at Limits(trace_bytes=) or a huge call")
-            sent = _actions(method, _as_fields(line["requests"][0]))
-            if line["error"]:
-                interrupted += sent
-                continue
-            step = pb.RobotStep(**_as_fields(line["responses"][0]))
-            catch_up(step.first_step)
-            late += step.late
-            for index, entry in enumerate(step.history[:-1], len(actions) + 1):
-                recording.states[index] = values.read_record(entry.observation.parts)
-            actions += sent[: step.steps]
-            recording.states[len(actions)] = values.read_record(step.observation.parts)
-    return recording
+        moves = _method(line) in ("Step", "Play")
+        if line["role"] == Role.AGENT or line["in_tool"]:
+            if moves and (line["error"] or {}).get("kind") not in _REFUSALS:
+                if line["cut"]:
+                    raise errors.WrongState("its trace was cut short, by Limits(trace_bytes=)")
+                motions.append(line)
+        elif motions and _method(line) == "State" and line["responses"]:
+            return motions, line["responses"][0]
+        elif motions and (moves or _method(line) == "Reset"):
+            break
+    return motions, {}
+
+
+def _as_played(motions: list[_Line]) -> list[_Line]:
+    """A trace lists calls as they ended, and one with no frames to send can overtake another."""
+    answered = [line for line in motions if not line["error"]]
+    in_turn = iter(sorted(answered, key=lambda line: line["responses"][0].get("first_step", 0)))
+    begun = sorted(motions, key=lambda line: line["time"])
+    return [line if line["error"] else next(in_turn) for line in begun]
+
+
+def _method(line: _Line) -> str:
+    return str(line["method"]).rpartition(".")[2]
 
 
 def _actions(method: str, request: dict[str, Any]) -> list[Any]:
