@@ -172,24 +172,55 @@ class RobotCameras(_message.Message):
     names: _containers.RepeatedScalarFieldContainer[str]
     def __init__(self, names: _Optional[_Iterable[str]] = ...) -> None: ...
 
+class RobotShelf(_message.Message):
+    __slots__ = ("id", "found")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    FOUND_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    found: bool
+    def __init__(self, id: _Optional[int] = ..., found: bool = ...) -> None: ...
+
+class RobotShelved(_message.Message):
+    __slots__ = ("pid", "fd", "frames")
+    class Frame(_message.Message):
+        __slots__ = ("part", "dtype", "shape")
+        PART_FIELD_NUMBER: _ClassVar[int]
+        DTYPE_FIELD_NUMBER: _ClassVar[int]
+        SHAPE_FIELD_NUMBER: _ClassVar[int]
+        part: str
+        dtype: str
+        shape: _containers.RepeatedScalarFieldContainer[int]
+        def __init__(self, part: _Optional[str] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ...) -> None: ...
+    PID_FIELD_NUMBER: _ClassVar[int]
+    FD_FIELD_NUMBER: _ClassVar[int]
+    FRAMES_FIELD_NUMBER: _ClassVar[int]
+    pid: int
+    fd: int
+    frames: _containers.RepeatedCompositeFieldContainer[RobotShelved.Frame]
+    def __init__(self, pid: _Optional[int] = ..., fd: _Optional[int] = ..., frames: _Optional[_Iterable[_Union[RobotShelved.Frame, _Mapping]]] = ...) -> None: ...
+
 class RobotResetRequest(_message.Message):
-    __slots__ = ("seed", "options", "cameras")
+    __slots__ = ("seed", "options", "cameras", "shelf")
     SEED_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
     CAMERAS_FIELD_NUMBER: _ClassVar[int]
+    SHELF_FIELD_NUMBER: _ClassVar[int]
     seed: int
     options: RobotRecord
     cameras: RobotCameras
-    def __init__(self, seed: _Optional[int] = ..., options: _Optional[_Union[RobotRecord, _Mapping]] = ..., cameras: _Optional[_Union[RobotCameras, _Mapping]] = ...) -> None: ...
+    shelf: RobotShelf
+    def __init__(self, seed: _Optional[int] = ..., options: _Optional[_Union[RobotRecord, _Mapping]] = ..., cameras: _Optional[_Union[RobotCameras, _Mapping]] = ..., shelf: _Optional[_Union[RobotShelf, _Mapping]] = ...) -> None: ...
 
 class RobotObserveRequest(_message.Message):
-    __slots__ = ("cameras",)
+    __slots__ = ("cameras", "shelf")
     CAMERAS_FIELD_NUMBER: _ClassVar[int]
+    SHELF_FIELD_NUMBER: _ClassVar[int]
     cameras: RobotCameras
-    def __init__(self, cameras: _Optional[_Union[RobotCameras, _Mapping]] = ...) -> None: ...
+    shelf: RobotShelf
+    def __init__(self, cameras: _Optional[_Union[RobotCameras, _Mapping]] = ..., shelf: _Optional[_Union[RobotShelf, _Mapping]] = ...) -> None: ...
 
 class RobotObservation(_message.Message):
-    __slots__ = ("parts", "frames", "depths", "info")
+    __slots__ = ("parts", "frames", "depths", "info", "shelved")
     class FramesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -208,35 +239,41 @@ class RobotObservation(_message.Message):
     FRAMES_FIELD_NUMBER: _ClassVar[int]
     DEPTHS_FIELD_NUMBER: _ClassVar[int]
     INFO_FIELD_NUMBER: _ClassVar[int]
+    SHELVED_FIELD_NUMBER: _ClassVar[int]
     parts: RobotRecord
     frames: _containers.MessageMap[str, _common_pb2.Array]
     depths: _containers.MessageMap[str, _common_pb2.Array]
     info: RobotRecord
-    def __init__(self, parts: _Optional[_Union[RobotRecord, _Mapping]] = ..., frames: _Optional[_Mapping[str, _common_pb2.Array]] = ..., depths: _Optional[_Mapping[str, _common_pb2.Array]] = ..., info: _Optional[_Union[RobotRecord, _Mapping]] = ...) -> None: ...
+    shelved: RobotShelved
+    def __init__(self, parts: _Optional[_Union[RobotRecord, _Mapping]] = ..., frames: _Optional[_Mapping[str, _common_pb2.Array]] = ..., depths: _Optional[_Mapping[str, _common_pb2.Array]] = ..., info: _Optional[_Union[RobotRecord, _Mapping]] = ..., shelved: _Optional[_Union[RobotShelved, _Mapping]] = ...) -> None: ...
 
 class RobotStepRequest(_message.Message):
-    __slots__ = ("action", "cameras")
+    __slots__ = ("action", "cameras", "shelf")
     ACTION_FIELD_NUMBER: _ClassVar[int]
     CAMERAS_FIELD_NUMBER: _ClassVar[int]
+    SHELF_FIELD_NUMBER: _ClassVar[int]
     action: RobotValue
     cameras: RobotCameras
-    def __init__(self, action: _Optional[_Union[RobotValue, _Mapping]] = ..., cameras: _Optional[_Union[RobotCameras, _Mapping]] = ...) -> None: ...
+    shelf: RobotShelf
+    def __init__(self, action: _Optional[_Union[RobotValue, _Mapping]] = ..., cameras: _Optional[_Union[RobotCameras, _Mapping]] = ..., shelf: _Optional[_Union[RobotShelf, _Mapping]] = ...) -> None: ...
 
 class RobotPlayRequest(_message.Message):
-    __slots__ = ("actions", "cameras", "history", "frames_at", "ticket", "after")
+    __slots__ = ("actions", "cameras", "history", "frames_at", "ticket", "after", "shelf")
     ACTIONS_FIELD_NUMBER: _ClassVar[int]
     CAMERAS_FIELD_NUMBER: _ClassVar[int]
     HISTORY_FIELD_NUMBER: _ClassVar[int]
     FRAMES_AT_FIELD_NUMBER: _ClassVar[int]
     TICKET_FIELD_NUMBER: _ClassVar[int]
     AFTER_FIELD_NUMBER: _ClassVar[int]
+    SHELF_FIELD_NUMBER: _ClassVar[int]
     actions: RobotValue
     cameras: RobotCameras
     history: bool
     frames_at: _containers.RepeatedScalarFieldContainer[int]
     ticket: int
     after: int
-    def __init__(self, actions: _Optional[_Union[RobotValue, _Mapping]] = ..., cameras: _Optional[_Union[RobotCameras, _Mapping]] = ..., history: bool = ..., frames_at: _Optional[_Iterable[int]] = ..., ticket: _Optional[int] = ..., after: _Optional[int] = ...) -> None: ...
+    shelf: RobotShelf
+    def __init__(self, actions: _Optional[_Union[RobotValue, _Mapping]] = ..., cameras: _Optional[_Union[RobotCameras, _Mapping]] = ..., history: bool = ..., frames_at: _Optional[_Iterable[int]] = ..., ticket: _Optional[int] = ..., after: _Optional[int] = ..., shelf: _Optional[_Union[RobotShelf, _Mapping]] = ...) -> None: ...
 
 class RobotStep(_message.Message):
     __slots__ = ("observation", "reward", "terminated", "truncated", "info", "steps", "action", "first_step", "late", "history")

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from google.protobuf.message import Message
 
 from capd.capabilities.robot import bulk, values
+from capd.capabilities.robot.shelf import Collector
 from capd.capabilities.robot.spaces import RobotSpec
 from capd.core import json_text
 from capd.core.capability import Link
@@ -72,6 +73,7 @@ class RobotClient:
 
     def __init__(self, link: Link) -> None:
         self._link = link
+        self._collector = Collector()
         self._ticket = 0  # of the last chunk that was sent
         self._unanswered = 0  # the same, until it is answered
 
@@ -114,14 +116,14 @@ class RobotClient:
                     f'options is a dict, such as {{"scene": "reach"}}, not {options!r:.80}.'
                 )
             values.write_record(request.options, options)
-        parsed = await self._call("Reset", request, bulk.ParsedObservation)
+        parsed = await self._see("Reset", request, bulk.ParsedObservation)
         observation = bulk.read_observation(parsed.message, parsed.frames)
         return Step(observation, 0.0, False, False, values.read_record(parsed.message.info), 0)
 
     async def observe(self, *, cameras: Iterable[str] | None = None) -> Observation:
         """What the robot senses now, even while a chunk plays."""
         request = pb.RobotObserveRequest(cameras=_choice(cameras))
-        parsed = await self._call("Observe", request, bulk.ParsedObservation)
+        parsed = await self._see("Observe", request, bulk.ParsedObservation)
         return bulk.read_observation(parsed.message, parsed.frames)
 
     async def step(self, action: Any, *, cameras: Iterable[str] | None = None) -> Step:
@@ -132,7 +134,7 @@ class RobotClient:
         """
         request = pb.RobotStepRequest(cameras=_choice(cameras))
         values.write_actions(request.action, action, "An action")
-        parsed = await self._call("Step", request, bulk.ParsedStep)
+        parsed = await self._see("Step", request, bulk.ParsedStep)
         return _step(parsed.message, parsed.frames)
 
     async def play(
@@ -159,7 +161,7 @@ class RobotClient:
         request.after = self._unanswered
         request.ticket = self._unanswered = self._ticket = self._ticket + 1
         try:
-            parsed = await self._call("Play", request, bulk.ParsedStep)
+            parsed = await self._see("Play", request, bulk.ParsedStep)
             return _step(parsed.message, parsed.frames)
         finally:
             if self._unanswered == request.ticket:
@@ -188,6 +190,16 @@ class RobotClient:
     async def clear_stop(self) -> None:
         """Ends a stop, and resumes nothing. For the controller only."""
         await self._call("ClearStop", pb.RobotClearStopRequest(), pb.RobotClearStopResponse)
+
+    async def _see(self, method: str, request: Any, response: Any) -> Any:
+        """A call whose answer has an observation."""
+        with self._collector.claim() as shelf:
+            if shelf:
+                request.shelf.CopyFrom(shelf)
+            parsed = await self._call(method, request, response)
+            receipt = getattr(parsed.message, "observation", parsed.message).shelved
+            parsed.frames |= self._collector.collect(shelf, receipt, parsed.frames)
+        return parsed
 
     async def _call(self, method: str, request: Message, response: Any) -> Any:
         # The daemon holds the backend to `Robot(timeout=)`, so a call needs no deadline of its own.

@@ -6,6 +6,7 @@ from typing import Any
 
 from capd.capabilities.robot import bulk, orders, reports, values
 from capd.capabilities.robot.episode import Episode
+from capd.capabilities.robot.shelf import Shelf
 from capd.core import errors
 from capd.protos import robot_pb2 as pb
 
@@ -21,11 +22,13 @@ class Motion:
         cameras: Sequence[str],
         frames_at: Set[int] = frozenset([LAST]),
         history: bool = False,
+        shelf: Shelf | None = None,
     ) -> None:
         self._actions = actions
         self._cameras = cameras
         self._frames_at = frames_at
         self._history = history
+        self._shelf = shelf
         self._step = pb.RobotStep()
         self._clamped: dict[str, Any] = {}
         self._history_frames: dict[int, bulk.Pieces] = {}
@@ -73,7 +76,7 @@ class Motion:
         reports.write_outcome(step, outcome, self._clamped)
         wanted = LAST in self._frames_at or step.steps - 1 in self._frames_at
         cameras = self._cameras if wanted else ()
-        frames = reports.observe(step.observation, episode, cameras)
+        frames = reports.observe(step.observation, episode, cameras, self._shelf)
         traced = step.SerializeToString()
         if not (frames or self._history_frames):
             self.result = orders.response([traced])

@@ -9,13 +9,16 @@ import numpy as np
 from capd.capabilities.robot import bulk, values
 from capd.capabilities.robot.backend import Outcome
 from capd.capabilities.robot.episode import Episode
+from capd.capabilities.robot.shelf import Shelf
 from capd.capabilities.robot.spaces import DEPTH_PREFIX, FRAME_PREFIX, Box, RobotSpec
 from capd.core import errors
 from capd.core.limits import MAX_MESSAGE_BYTES, MIB
 from capd.protos import robot_pb2 as pb
 
 
-def observe(wire: pb.RobotObservation, episode: Episode, cameras: Sequence[str]) -> bulk.Pieces:
+def observe(
+    wire: pb.RobotObservation, episode: Episode, cameras: Sequence[str], shelf: Shelf | None = None
+) -> bulk.Pieces:
     """Writes all but the frames, and gives those."""
     backend, spaces = episode.backend, episode.spec.observation
     parts = {
@@ -31,7 +34,12 @@ def observe(wire: pb.RobotObservation, episode: Episode, cameras: Sequence[str])
                 frame = np.asarray(render(camera))
                 if frame.dtype.kind not in values.NUMERIC_KINDS:
                     raise errors.Crashed(f"The backend's {prefix}{camera} is {frame!r:.80}.")
-                frames += bulk.write_frame(prefix, camera, frame)
+                if shelf and shelf.found:
+                    shelf.put(prefix + camera, frame)
+                else:
+                    frames += bulk.write_frame(prefix, camera, frame)
+    if shelf and cameras:
+        frames.append(pb.RobotObservation(shelved=shelf.receipt).SerializeToString())
     return frames
 
 

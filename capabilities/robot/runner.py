@@ -16,6 +16,7 @@ from capd.capabilities.robot.orders import DONE, NUMBER, Order
 from capd.capabilities.robot.player import LivePlayer, Player
 from capd.capabilities.robot.safety.limiter import Limiter
 from capd.capabilities.robot.safety.limits import Safety
+from capd.capabilities.robot.shelf import Shelves
 from capd.capabilities.robot.spaces import Clock, RobotSpec
 from capd.core import errors, frames
 from capd.core.limits import MAX_MESSAGE_BYTES
@@ -87,6 +88,7 @@ class _Runner:
         self._session_seed = session_seed
         self._was_reset = False
         self._player: Player | None = None
+        self._shelves = Shelves()
         self._motions: dict[bytes, Motion] = {}
 
     def keep_time(self) -> float | None:
@@ -127,7 +129,8 @@ class _Runner:
     def step(self, body: bytes) -> Pieces:
         key, request = body[: NUMBER.size], pb.RobotStepRequest.FromString(body[NUMBER.size :])
         action = actions.checked(self._present().episode.spec.action, values.read(request.action))
-        self._keep(key, Motion([action], self._wanted_cameras(request)))
+        shelf = self._shelves.for_call(request.shelf)
+        self._keep(key, Motion([action], self._wanted_cameras(request), shelf=shelf))
         self._present().queue(self._motions[key])
         return self.poll(key)
 
@@ -144,7 +147,8 @@ class _Runner:
                 )
         history = request.history or frames_at != {LAST}
         reports.require_room(spec, cameras, len(frames_at), len(chunk) if history else 1)
-        self._keep(key, Motion(chunk, cameras, frames_at, history))
+        shelf = self._shelves.for_call(request.shelf)
+        self._keep(key, Motion(chunk, cameras, frames_at, history, shelf))
         return [DONE, NUMBER.pack(len(chunk))]
 
     def play(self, body: bytes) -> Pieces:
@@ -176,6 +180,7 @@ class _Runner:
         return [DONE]
 
     def end(self, body: bytes) -> Pieces:
+        self._shelves.close()
         self._backend.close()
         return [DONE]
 
@@ -219,7 +224,8 @@ class _Runner:
         return self._motions[key]
 
     def _observation(self, wire: pb.RobotObservation, request: Any) -> Pieces:
-        rendered = reports.observe(wire, self._present().episode, self._wanted_cameras(request))
+        cameras, shelf = self._wanted_cameras(request), self._shelves.for_call(request.shelf)
+        rendered = reports.observe(wire, self._present().episode, cameras, shelf)
         rest = wire.SerializeToString()
         return orders.response([rest, *rendered], rest if rendered else b"")
 

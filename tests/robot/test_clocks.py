@@ -105,6 +105,26 @@ async def test_frames_that_cannot_be_given_are_refused_before_anything_moves(s, 
     assert (await s.robot.state()).steps == 0
 
 
+@pytest.mark.parametrize("shared", [True, False])
+async def test_large_frames_arrive_intact_with_and_without_shared_memory(s, monkeypatch, shared):
+    monkeypatch.setenv("CAPD_SHARED_FRAMES", str(int(shared)))
+    robots = [s.robot, s.as_agent().robot]
+    steps = [await robots[at % 2].step(1) for at in range(6)]
+    steps += await asyncio.gather(*(robot.play([1, 1]) for robot in robots * 3))
+    for step in steps:
+        frame = step.observation["image.eye"]
+        assert (frame.shape, frame.flags.writeable) == ((512, 512, 3), True)
+        assert (frame == step.observation["steps"]).all()
+    asked = [event.requests[0].get("shelf", {}) async for event in s.trace()]
+    assert any(shelf.get("found") for shelf in asked) == shared
+
+
+async def test_a_client_on_another_machine_gets_its_frames_in_the_message(s, monkeypatch):
+    monkeypatch.setattr("os.readlink", lambda path: "/somewhere/else")
+    for steps in range(1, 5):
+        assert ((await s.robot.step(1)).observation["image.eye"] == steps).all()
+
+
 async def test_the_spec_names_the_clock(s):
     assert [(await s[name].spec()).clock for name in ("robot", "live")] == ["lockstep", "live"]
     with pytest.raises(capd.InvalidArgument, match="control_hz"):

@@ -1,8 +1,10 @@
 """An echo backend behind capd's robot capability."""
 
 import contextlib
+import os
 from collections.abc import AsyncIterator
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,4 +25,11 @@ async def stepping(name: str) -> AsyncIterator[Step]:
         yield step
 
 
-SETTINGS = {AS_SHIPPED: lambda with_frames: stepping("echo_with_frames" if with_frames else "echo")}
+@contextlib.asynccontextmanager
+async def _echo(with_frames: bool, shared: str = "1") -> AsyncIterator[Step]:
+    with mock.patch.dict(os.environ, CAPD_SHARED_FRAMES=shared):
+        async with stepping("echo_with_frames" if with_frames else "echo") as step:
+            yield step
+
+
+SETTINGS = {AS_SHIPPED: _echo, "no shared memory": lambda with_frames: _echo(with_frames, "0")}
