@@ -8,7 +8,7 @@ import signal
 
 from capd.capabilities.app.readiness import Readiness, is_listening
 from capd.capabilities.app.recipe import Recipe
-from capd.capabilities.shell.commands import Launcher, kill
+from capd.capabilities.shell.commands import Launcher
 from capd.capabilities.shell.pipes import Capture, open_pipe
 from capd.core import errors
 from capd.core.capability import World
@@ -64,10 +64,10 @@ class Program:
         os.close(self._writer)
 
     async def _live(self, after: asyncio.Task[None] | None = None) -> None:
+        self._settled.clear()
         if after:
             await _end(after)
         self._failure, process = None, None
-        self._settled.clear()
         try:
             port = self.recipe.port
             if port and await is_listening(self._launcher.sandbox, port):
@@ -76,11 +76,12 @@ class Program:
                 fds = [self._launcher.null, self._writer, self._writer]
                 process = await self._launcher.start(self.recipe.command, Role.CONTROLLER, fds)
                 await self._watch(process)
-        except errors.Error as error:
+        except (errors.Error, OSError) as error:
             self._fail(f"was lost ({error})", within_reach=False)
         finally:
             if process:
-                await kill(process)
+                with contextlib.suppress(errors.Error):  # it went with its sandbox
+                    await process.kill()
         self._settled.set()
 
     async def _watch(self, process: Process) -> None:
@@ -111,8 +112,7 @@ class Program:
                 # No request sends SIGKILL: that takes the host, or code that the agent can edit.
                 self._fail(_describe(code), within_reach=recipe.shared or code != _KILLED)
         finally:
-            await _end(exiting)
-            await _end(checking)
+            await _end(exiting, checking)
 
     def _fail(self, what: str, within_reach: bool) -> None:
         """`within_reach`: an agent could have brought it about."""
@@ -130,8 +130,7 @@ def _describe(code: int) -> str:
     return describe_exit(128 - code if 128 < code < 128 + signal.NSIG else code)
 
 
-async def _end(task: asyncio.Task[object]) -> None:
-    task.cancel()
-    await asyncio.wait([task])
-    with contextlib.suppress(asyncio.CancelledError, errors.Error):
-        task.result()
+async def _end(*tasks: asyncio.Task[object]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
