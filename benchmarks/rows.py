@@ -70,6 +70,7 @@ _ROWS = (
         A_SECOND,
         at_least_own(1.6, ONE_SESSION),
     ),
+    Row("browser", "page_png", "Page PNG, 1280 x 800", MS, at_most(1, "playwright")),
     Row("desktop", "desktop_png", "Desktop PNG, 1280 x 800", MS, at_most(1 / 8, "hud")),
     Row("desktop_start", "first_desktop", "First desktop screenshot", MS, at_most(3, "bare-x")),
     Row("shell", "idle_server", "Idle server", MIB),

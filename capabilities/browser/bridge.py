@@ -10,9 +10,10 @@ from websockets.http11 import Request
 from websockets.protocol import State
 from websockets.server import ServerProtocol
 
-from capd.capabilities.browser.pipe import MAX_MESSAGE_BYTES, Json, Line, Pipe
-from capd.core.limits import CHUNK_BYTES
+from capd.capabilities.browser.pipe import Json, Line, Pipe
+from capd.core.limits import CHUNK_BYTES, MAX_MESSAGE_BYTES
 
+_MOST_BACKLOG = 32 * CHUNK_BYTES
 _DATA = (Opcode.TEXT, Opcode.BINARY, Opcode.CONT)
 
 
@@ -30,11 +31,13 @@ class Bridge:
         self.line.send(command)
 
     def to_client(self, message: Json) -> None:
-        if self._socket.state is State.OPEN:
+        if self._writer.is_closing() or self._socket.state is not State.OPEN:
+            return
+        if self._writer.transport.get_write_buffer_size() > _MOST_BACKLOG:
+            self._writer.transport.abort()  # it has stopped reading
+        else:
             self._socket.send_text(self.encode(message))
             self._flush()
-        if self._writer.transport.get_write_buffer_size() > 2 * MAX_MESSAGE_BYTES:
-            self._writer.transport.abort()  # it has stopped reading
 
     def encode(self, message: Json) -> bytes:
         return json.dumps(message).encode()

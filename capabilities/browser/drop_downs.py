@@ -14,7 +14,7 @@ SCRIPT = """addEventListener("mousedown", event => {
     ${shown}, ${shown}::picker(select) { appearance: base-select !important }
     ${shown} {
       box-sizing: border-box; width: ${select.offsetWidth}px; height: ${select.offsetHeight}px;
-      min-width: 0; min-height: 0; padding-block: 0; padding-inline: 3px; gap: 0; border-radius: 2px;
+      min-width: 0; min-height: 0; padding: 0 3px; gap: 0; border-radius: 2px;
       font: ${getComputedStyle(select).font}; align-items: center; overflow: clip; white-space: pre;
     }
     ${shown}::picker-icon, ${shown} option::checkmark { display: none }

@@ -1,7 +1,6 @@
 """Keeps a session supplied with a browser: where it runs, and a fresh one after a death."""
 
 import asyncio
-import contextlib
 from typing import Any, cast
 
 from capd.capabilities.browser.process import remove
@@ -58,19 +57,24 @@ class Keeper:
     async def _start(self) -> RunningBrowser:
         settings, session = self._around.settings, await self._world.sandbox()
         display = await self._display()
+        failure = None
         if settings.evaluate and self._sidecar is None:
-            with contextlib.suppress(errors.Crashed, errors.FileError, errors.LimitExceeded):
+            try:
                 return await RunningBrowser.start(session, session, self._around, display)
-        # Also where the session's own system no longer runs Chromium: that may be the agent's
-        # doing, and must not pass for a fault of ours.
-        self._sidecar = self._sidecar or await session.sidecar(workspace="shared")
+            except (errors.Crashed, errors.FileError, errors.LimitExceeded) as error:
+                # The agent may have done that. The fault is ours if a pristine system fails too.
+                failure = error
         try:
-            return await RunningBrowser.start(self._sidecar, session, self._around, display)
-        except errors.Crashed as error:
-            raise errors.Crashed(
-                f"{str(error).strip()} ({settings.program} must lie in a system folder, such as "
-                "/usr or /opt, for sessions to see it.)"
-            ) from None
+            self._sidecar = self._sidecar or await session.sidecar(workspace="shared")
+            browser = await RunningBrowser.start(self._sidecar, session, self._around, display)
+        except errors.Unsupported as error:
+            raise failure or error from None
+        if failure:
+            self._around.note(
+                "Chromium no longer starts on the session's own system, so it runs on a pristine "
+                "one, which shares only /workspace and localhost."
+            )
+        return browser
 
     async def _display(self) -> str | None:
         if (name := self._around.settings.desktop) is None:

@@ -10,6 +10,7 @@ from capd.core.errors import InvalidArgument, PageError, WrongState
 
 _STRAGGLER_SECONDS = 3  # for the images and frames of a page that can already be used
 _SETTLE_SECONDS = 2
+_ABORTED = "net::ERR_ABORTED"
 _MOST_URL = 2 << 20
 _NEXT_FRAME = """new Promise(done => {
   requestAnimationFrame(() => setTimeout(done, 0, true));
@@ -105,8 +106,10 @@ async def catch_up(tab: Tab, seconds: float) -> None:
     if not await tab.until(lambda: not tab.opening_tabs, 1):
         tab.opening_tabs = 0
     await arrive(tab, seconds)
+    if tab.traffic.failure == _ABORTED:  # perhaps for a download, which is announced a little later
+        await tab.until(lambda: not tab.traffic.failure, 0.5)
     failure, tab.traffic.failure = tab.traffic.failure, ""
-    if failure and failure != "net::ERR_ABORTED":  # as a download's is
+    if failure not in ("", _ABORTED):
         tab.around.note(f"The page did not load: {failure}.")
 
 

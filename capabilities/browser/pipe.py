@@ -12,11 +12,10 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from capd.core.limits import MIB
+from capd.core.limits import MAX_MESSAGE_BYTES
 
 Json: TypeAlias = dict[str, Any]
 
-MAX_MESSAGE_BYTES = 96 * MIB
 _READ_BYTES = 256 * 1024
 _FLOOD_MESSAGES = 100  # in one read
 
@@ -34,7 +33,8 @@ class Pipe:
         line = Line(self, receive)
         if not self._writer.is_closing():
             self._opening[self._ask("Target.attachToBrowserTarget")] = line
-            await asyncio.wait([line.opened, line.closed], return_when=asyncio.FIRST_COMPLETED)
+            outcomes: list[asyncio.Future[Any]] = [line.opened, line.closed]
+            await asyncio.wait(outcomes, return_when=asyncio.FIRST_COMPLETED)
         if not line.opened.done():
             raise ConnectionError("Chromium has closed its pipe.")
         return line

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from typing import Self
+from typing import Any, Self
 
 from capd.capabilities.browser import loading
 from capd.capabilities.browser.devtools import DevTools
@@ -56,7 +56,10 @@ class RunningBrowser:
             elif not browser.dead:
                 browser.condemn("does not speak the DevTools protocol")
             cause = await browser.cause_of_death()
-            raise errors.Crashed(f"Chromium {cause} as it started. {browser.chromium.last_words}")
+            raise errors.Crashed(
+                f"Chromium {cause} as it started. It must lie in a system folder, such as /usr or "
+                f"/opt, for sessions to see it. It said: {browser.chromium.last_words or 'nothing'}"
+            )
         except BaseException:
             browser.condemn("was given up")
             raise
@@ -116,9 +119,8 @@ class RunningBrowser:
 
     async def _live(self) -> str:
         exiting = asyncio.create_task(self.chromium.wait())
-        await asyncio.wait(
-            [exiting, self._reading, self._verdict], return_when=asyncio.FIRST_COMPLETED
-        )
+        ends: list[asyncio.Future[Any]] = [exiting, self._reading, self._verdict]
+        await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
         if self._reading.done() and (fault := self._reading.exception()):
             _log.warning("Chromium's message could not be handled.", exc_info=fault)
             self.condemn("broke the DevTools protocol, and was killed")

@@ -33,7 +33,7 @@ T = TypeVar("T")
 
 _MOST_ORIGINS = 50
 _MOST_UPLOADS = 100
-_MOST_CLIENTS = 64
+_MOST_CLIENTS = 32
 _CHOOSER_NOTE = "A file chooser is open. Use upload to give it files."
 _log = logging.getLogger("capd")
 
@@ -45,11 +45,10 @@ class BrowserService(ScreenService):
         self._settings = settings
         self._logbook = Logbook()
         self._origins = dict.fromkeys(stored.origin for stored in profile.origins)
-        self._keeper = Keeper(
-            world, Surroundings(settings, self._logbook, self.note, self._visit), profile
-        )
-        self._elements = Elements(driver)
         self._clients: set[asyncio.Task[None]] = set()
+        around = Surroundings(settings, self._logbook, self.note, self._visit, self._clients)
+        self._keeper = Keeper(world, around, profile)
+        self._elements = Elements(driver)
 
     async def backend(self) -> PageScreen:
         return await self._keeper.screen()
@@ -74,7 +73,7 @@ class BrowserService(ScreenService):
 
     def take_notes(self, caller: Caller) -> list[str]:
         """What still waits for an answer is told every time."""
-        notes = super().take_notes(caller)
+        notes = list(dict.fromkeys(super().take_notes(caller)))
         for tab in self._tabs[-1:]:
             notes += [str(tab.dialog)] if tab.dialog else [_CHOOSER_NOTE] if tab.chooser else []
         return notes
@@ -105,9 +104,9 @@ class BrowserService(ScreenService):
         async with self._browser() as browser:
             tabs = browser.tabs
             tab = await tabs.active()
-            chosen = tabs.find(id) if (id := request.switch_tab or request.close_tab) else tab
-            tab.dismiss()
-            with contextlib.suppress(DialogOpen):
+            named = request.switch_tab or request.close_tab
+            chosen = tabs.find(named) if named else tab
+            with contextlib.suppress(DialogOpen), tab.leaving():
                 match to:
                     case "url" | "open_tab":
                         await loading.go_to(tab if to == "url" else await tabs.open(), url, seconds)
@@ -249,6 +248,8 @@ class BrowserService(ScreenService):
             tab.dismiss()
         if self._keeper.current:
             self._keeper.current.browser.downloads.cancel()
+        self._close_choosers()
+        self._notes[Role.CONTROLLER].clear()  # a grader must not take them for the page's text
         await super().stop_agent()
 
     async def close(self) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator, Sized
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 _WORLD = "capd"
 _PROBE_SECONDS = 3
+_ENDLESS_DIALOGS = 5
 
 
 class DialogOpen(PageError):
@@ -53,6 +54,8 @@ class Surroundings:
     note: Callable[[str], None]
     visit: Callable[[str], None]
     """Told of each origin that is shown."""
+    clients: Sized
+    """The stock DevTools clients, which expect to answer dialogs themselves."""
 
 
 class Tab:
@@ -67,11 +70,13 @@ class Tab:
         self.gone: TabGone | None = None
         self.stirred: float | None = None
         """When the first action was done whose effects have not been waited for."""
+        self.in_front = True
         self.drawing = True
         """False for a document that was stopped before its body: it never draws."""
         self.opening_tabs = 0
         self.frame: asyncio.Future[Json] | None = None
         """Given the next frame of a screencast."""
+        self._parting_dialogs: int | None = None
         self._changed = asyncio.Event()
         devtools.listen(self._hear)
         for domain in ("Inspector", "Page", "Runtime", "Log"):
@@ -79,19 +84,19 @@ class Tab:
         devtools.tell(
             "Network.enable", maxTotalBufferSize=0, maxResourceBufferSize=0, maxPostDataSize=1
         )
+        devtools.tell("Emulation.setFocusEmulationEnabled", enabled=True)
         if around.settings.desktop is None:
-            self.fit()
+            self._fit()
             devtools.tell(
                 "Page.addScriptToEvaluateOnNewDocument",
                 source=drop_downs.SCRIPT,
                 worldName=_WORLD,
                 runImmediately=True,
             )
-            devtools.tell("Emulation.setFocusEmulationEnabled", enabled=True)
             devtools.tell("Page.setInterceptFileChooserDialog", enabled=True)
         devtools.tell("Runtime.runIfWaitingForDebugger")
 
-    def fit(self) -> None:
+    def _fit(self) -> None:
         width, height = self.around.settings.size
         self.devtools.tell(
             "Emulation.setDeviceMetricsOverride",
@@ -176,11 +181,23 @@ class Tab:
             self.around.note(f'The dialog "{self.dialog.message}" was dismissed.')
             self.answer(False)
 
+    @contextlib.contextmanager
+    def leaving(self) -> Iterator[None]:
+        """Until the next document comes, this one's dialogs cannot hold the caller back."""
+        self._parting_dialogs = 0
+        self.dismiss()
+        try:
+            yield
+        finally:
+            self._parting_dialogs = None
+
     async def give_up(self, seconds: float, url: str) -> PageTimeout:
         self.devtools.tell("Page.stopLoading")
         with contextlib.suppress(PageError):
             await self.until(lambda: not self.traffic.loading, 1)
         self.traffic.heading_for = ""
+        if not await self.responds():
+            return await self._revive()
         return PageTimeout(f"{url:.300} did not load within {seconds:g} s, so loading was stopped.")
 
     async def responds(self) -> bool:
@@ -195,6 +212,9 @@ class Tab:
             return await self.give_up(seconds, self.traffic.heading_for)
         if await self.responds():
             return PageTimeout(f"The page gave no result within {seconds:g} s.")
+        return await self._revive()
+
+    async def _revive(self) -> PageTimeout:
         self.devtools.tell("Runtime.terminateExecution")
         silent = "The page did not respond"
         if await self.responds():
@@ -240,14 +260,23 @@ class Tab:
         self.wake()
 
     def _enter(self, frame: Json) -> None:
-        self.chooser = None
+        self.chooser = self._parting_dialogs = None
         self.stir()
         if frame["securityOrigin"].startswith("http"):
             self.around.visit(frame["securityOrigin"])
 
     def _meet(self, dialog: Dialog) -> None:
-        if self.around.settings.desktop or dialog.kind in ("confirm", "prompt"):
+        if self._parting_dialogs is not None:
+            self._parting_dialogs += 1
+            if self._parting_dialogs == _ENDLESS_DIALOGS:
+                self.devtools.tell("Runtime.terminateExecution")
+            self.devtools.tell("Page.handleJavaScriptDialog", accept=dialog.kind == "beforeunload")
+            return
+        attended = self.around.settings.desktop or self.around.clients
+        if attended or dialog.kind in ("confirm", "prompt"):
             self.dialog = dialog
+            if not (attended or self.in_front):  # it could block the tab that is
+                self.dismiss()
             return
         self.devtools.tell("Page.handleJavaScriptDialog", accept=True)
         said = f' said "{dialog.message}" and' if dialog.message else ""

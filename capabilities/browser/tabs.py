@@ -44,6 +44,7 @@ class Tabs:
         for other in wrecked:  # only now, since a browser on a desktop ends with its last tab
             self._tabs = [kept for kept in self._tabs if kept is not other]
             self.devtools.tell("Target.closeTarget", targetId=other.target)
+        tab.in_front = True
         return tab
 
     async def open(self) -> Tab:
@@ -63,7 +64,8 @@ class Tabs:
     @contextlib.asynccontextmanager
     async def aside(self) -> AsyncIterator[DevTools]:
         """A page for our own use, which is not one of the tabs."""
-        self._aside = pages = []
+        pages: list[DevTools] = []
+        self._aside = pages
         try:
             made = await self.devtools.call(
                 "Target.createTarget", url="about:blank", background=True
@@ -82,7 +84,7 @@ class Tabs:
         raise errors.unknown("tab", id, (str(tab.id) for tab in self.living))
 
     def switch(self, tab: Tab) -> None:
-        self._tabs.sort(key=lambda other: other is tab)
+        self._put_in_front(tab)
         tab.devtools.tell("Page.bringToFront")
 
     async def describe(self) -> list[BrowserState.Tab]:
@@ -108,6 +110,14 @@ class Tabs:
                 if tab.target == details.get("targetId"):
                     tab.end(f"Tab {tab.id} has closed.")
                     self._around.note(f"Tab {tab.id} has closed.")
+                    self._tabs.remove(tab)
+
+    def _put_in_front(self, tab: Tab) -> None:
+        self._tabs = [*(other for other in self._tabs if other is not tab), tab]
+        for other in self._tabs:
+            other.in_front = other is tab
+            if not other.in_front:
+                other.dismiss()
 
     def _admit(self, devtools: DevTools, target: Json) -> None:
         if self._aside == [] and "openerId" not in target:
@@ -123,7 +133,7 @@ class Tabs:
             self._around.note(f"A new tab was closed, since {MOST_TABS} are open already.")
             return
         tab = Tab(next(self._ids), target["targetId"], devtools, self._around)
-        self._tabs.append(tab)
+        self._put_in_front(tab)
         if not self._opening:
             tab.stir()
             self._around.note(

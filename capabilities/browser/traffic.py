@@ -51,10 +51,15 @@ class Traffic:
                 self.heading_for = ""
                 self._open = {k: v for k, v in self._open.items() if k == self._document_request}
         elif details.get("frameId") == self._frame:
-            if event == "Page.frameStartedLoading":
+            if event == "Page.downloadWillBegin" and self._is_document(details["url"]):
+                self._document_request = self.heading_for = self.failure = ""
+            elif event == "Page.frameStartedLoading":
                 self.loading = True
             elif event == "Page.frameStoppedLoading":
                 self.heading_for, self.loading, self.parsed = "", False, True
+
+    def _is_document(self, url: str) -> bool:
+        return self._document is not None and self._document.url == brief(url)
 
     def _hear_network(self, event: str, details: Json) -> None:
         request = details.get("requestId", "")

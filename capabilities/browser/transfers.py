@@ -47,16 +47,11 @@ class Downloads:
 
     async def wait(self) -> None:
         """Gives those that have just begun a moment to finish."""
-        unseen, self._unseen = self._unseen, {}
-        if not unseen:
-            return
-        try:
-            self._unseen.update(unseen)
+        if unseen := dict(self._unseen):
             await asyncio.wait(unseen.values(), timeout=_PATIENCE_SECONDS)
-        finally:
-            for guid in unseen:
-                if self._unseen.pop(guid, None):
-                    self._note(f"{self._names[guid]} is still downloading.")
+        for guid in unseen:
+            if self._unseen.pop(guid, None):
+                self._note(f"{self._names[guid]} is still downloading.")
 
     def cancel(self) -> None:
         for guid in self._names:
