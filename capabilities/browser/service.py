@@ -106,10 +106,12 @@ class BrowserService(ScreenService):
             tab = await tabs.active()
             named = request.switch_tab or request.close_tab
             chosen = tabs.find(named) if named else tab
-            with contextlib.suppress(DialogOpen), tab.leaving():
+            await tab.shake_off_dialogs()
+            with contextlib.suppress(DialogOpen):
                 match to:
                     case "url" | "open_tab":
-                        await loading.go_to(tab if to == "url" else await tabs.open(), url, seconds)
+                        reused = to == "url" and not tab.gone
+                        await loading.go_to(tab if reused else await tabs.open(), url, seconds)
                     case "history":
                         await loading.go_through_history(tab, request.history)
                     case "switch_tab":

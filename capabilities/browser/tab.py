@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sized
+from collections.abc import Awaitable, Callable, Sized
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -76,7 +76,6 @@ class Tab:
         self.opening_tabs = 0
         self.frame: asyncio.Future[Json] | None = None
         """Given the next frame of a screencast."""
-        self._parting_dialogs: int | None = None
         self._changed = asyncio.Event()
         devtools.listen(self._hear)
         for domain in ("Inspector", "Page", "Runtime", "Log"):
@@ -181,15 +180,17 @@ class Tab:
             self.around.note(f'The dialog "{self.dialog.message}" was dismissed.')
             self.answer(False)
 
-    @contextlib.contextmanager
-    def leaving(self) -> Iterator[None]:
-        """Until the next document comes, this one's dialogs cannot hold the caller back."""
-        self._parting_dialogs = 0
-        self.dismiss()
-        try:
-            yield
-        finally:
-            self._parting_dialogs = None
+    async def shake_off_dialogs(self) -> None:
+        """Dismisses each that opens. A tab that keeps opening more is closed."""
+        for _ in range(_ENDLESS_DIALOGS):
+            if self.dialog is None:
+                return
+            self.dismiss()
+            with contextlib.suppress(PageError):
+                await self.attend(self.devtools.call("Page.getFrameTree"), _PROBE_SECONDS)
+        if self.dialog:
+            self.end(why := f"Tab {self.id} kept opening dialogs, so it was closed.")
+            self.around.note(why)
 
     async def give_up(self, seconds: float, url: str) -> PageTimeout:
         self.devtools.tell("Page.stopLoading")
@@ -260,18 +261,12 @@ class Tab:
         self.wake()
 
     def _enter(self, frame: Json) -> None:
-        self.chooser = self._parting_dialogs = None
+        self.chooser = None
         self.stir()
         if frame["securityOrigin"].startswith("http"):
             self.around.visit(frame["securityOrigin"])
 
     def _meet(self, dialog: Dialog) -> None:
-        if self._parting_dialogs is not None:
-            self._parting_dialogs += 1
-            if self._parting_dialogs == _ENDLESS_DIALOGS:
-                self.devtools.tell("Runtime.terminateExecution")
-            self.devtools.tell("Page.handleJavaScriptDialog", accept=dialog.kind == "beforeunload")
-            return
         attended = self.around.settings.desktop or self.around.clients
         if attended or dialog.kind in ("confirm", "prompt"):
             self.dialog = dialog
