@@ -27,6 +27,7 @@ async def launch(
     if not request.argv:
         raise errors.InvalidArgument('Name a program to launch, as in ["xterm"].')
     name = repr(request.argv[0][:80])
+    await screen.windows.wait_for_manager()
     known = set(await screen.windows.ids())
     deadline = time.monotonic() + seconds
     program = await display.start(request, role)
@@ -52,7 +53,9 @@ async def launch(
 
 
 async def _new_window(screen: XScreen, known: set[int]) -> WindowFacts | None:
-    for candidate in reversed(await screen.windows.ids()):
+    present = await screen.windows.ids()
+    known.intersection_update(present)  # a closed window's id goes to the next program
+    for candidate in reversed(present):
         if candidate not in known:
             window = await screen.windows.describe(candidate)
             if window and window.visible:

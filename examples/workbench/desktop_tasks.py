@@ -15,7 +15,8 @@ async def saved_lines(s, path):
 async def read_document(desktop):
     """The reference cannot read pixels, so it copies the text out."""
     (window,) = await desktop.windows()
-    await desktop.click(window.x + window.width // 2, window.y + window.height // 2)
+    middle = window.x + window.width // 2, window.y + window.height // 2
+    await desktop.click(*middle, screenshot=True)  # the editor loses keys while it handles a click
     await desktop.key("ctrl+a ctrl+c")
     return (await desktop.clipboard()).splitlines()
 

@@ -14,7 +14,8 @@ TRICKY = "x<y>Z_9 Ünï ж (a|b) ~`\\ 😀 " + "".join(map(chr, range(0x4E00, 0x
 REPAINT = r"""
 import os, time, tty
 tty.setraw(0)
-os.write(1, b"\033[?9h\033[?25l")
+os.write(1, b"\033[?9h\033[?25l\033[5n")
+os.read(0, 4)
 open("ready", "w")
 for n in range(1, 101):
     os.read(0, 6)
@@ -88,7 +89,7 @@ async def test_keys_reach_the_program(s):
 
 
 async def test_the_mouse_reaches_the_program(s):
-    script = r"stty -icanon -echo; printf '\033[?1002h\033[?1006h'; cat > typed"
+    script = r"stty -icanon -echo; printf '\033[?1002h\033[?1006h\033[5n'; head -c4; cat > typed"
     await s.desktop.launch(["xterm", "-e", "sh", "-c", script])
     await eventually(lambda: s.files.exists("typed"))
     await s.desktop.click(50, 50, count=2)
@@ -102,6 +103,14 @@ async def test_the_mouse_reaches_the_program(s):
     assert presses == [0, 0, 2 + 8, 65, 65, 66, 64, 1]
     assert len({(x, y) for code, x, y, _ in events if code == "33"}) >= 4
     assert await real_pointer(s) == (200, 200)
+
+
+async def test_keys_do_not_overtake_a_click_that_the_window_manager_holds(s):
+    await terminal(s, name="one")
+    await terminal(s, name="two")
+    await s.shell.run("wm=$(pgrep -x openbox); kill -STOP $wm; (sleep 0.3; kill -CONT $wm) &")
+    await s.desktop.act([actions.click(100, 100), actions.type("1")])
+    assert await received(s, "1", "one") == "1"
 
 
 async def test_no_screenshot_after_a_click_is_stale(s):

@@ -63,7 +63,7 @@ class XScreen:
     async def button(self, button: Button, down: bool, count: int) -> None:
         self.settling.touch()
         self._fake(_PRESS if down else _RELEASE, _BUTTONS[button])
-        await self.x.sync()
+        await (self.windows.wait_for_manager() if down else self.x.sync())
 
     async def wheel(self, dx: float, dy: float) -> None:
         for notches, back, forth in ((dx, _LEFT, _RIGHT), (dy, _UP, _DOWN)):

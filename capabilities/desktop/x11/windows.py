@@ -8,13 +8,15 @@ from dataclasses import dataclass
 from capd.capabilities.desktop.x11.connection import Connection, Packet, Refused, words
 from capd.capabilities.screen.backend import Box
 
-_DESTROY_NOTIFY, _PROPERTY_NOTIFY, _CLIENT_MESSAGE = 17, 28, 33
+_PROPERTY_NOTIFY, _CLIENT_MESSAGE = 28, 33
 _CREATE_WINDOW, _CHANGE_ATTRIBUTES, _GET_ATTRIBUTES, _CONFIGURE = 1, 2, 3, 12
 _GET_GEOMETRY, _QUERY_TREE, _GET_PROPERTY, _SEND_EVENT = 14, 15, 20, 25
 _TRANSLATE, _SET_FOCUS, _GET_FOCUS = 40, 42, 43
 _EVENT_MASK, _STACK_MODE, _INPUT_ONLY, _VIEWABLE = 0x800, 0x40, 2, 2
 _SUBSTRUCTURE, _REDIRECT, _PROPERTY_CHANGE = 0x80000, 0x100000, 0x400000
 _MOST_WINDOWS = 256
+_MANAGER_SECONDS = 1
+_LOOK_EVERY = 0.1
 
 
 @dataclass(frozen=True)
@@ -110,27 +112,34 @@ class Windows:
             await self._tell_manager(self.own, "_NET_REQUEST_FRAME_EXTENTS")
             return await self._x.arrival(answer, seconds) is not None
 
+    async def wait_for_manager(self) -> None:
+        """It holds each click until it has looked at it, while later keys go straight through."""
+        supported = words(await self.property(self._x.root, "_NET_SUPPORTED"))
+        if await self._x.atom("_NET_REQUEST_FRAME_EXTENTS") in supported and await self.managed():
+            await self.manager_answers(_MANAGER_SECONDS)
+
     async def catch_up(self, seconds: float) -> bool:
         """Waits for the window manager, which passes clicks on, and then for the active program,
         to work through their events. False if that program has no way to say when it has."""
         x = self._x
-        if await self.managed():
-            await self.manager_answers(seconds / 3)
+        await self.wait_for_manager()
         window, ping = await self._active(), await x.atom("_NET_WM_PING")
         if ping not in words(await self.property(window, "WM_PROTOCOLS")):
             return False
         stamp = next(self._pings)
 
-        def ends_wait(event: Packet) -> bool:
-            if event.kind == _CLIENT_MESSAGE:
-                return event.read("II", 12) == (ping, stamp)
-            return event.kind == _DESTROY_NOTIFY  # the program may be gone
+        def is_pong(event: Packet) -> bool:
+            return event.kind == _CLIENT_MESSAGE and event.read("II", 12) == (ping, stamp)
 
         message = _message(window, await x.atom("WM_PROTOCOLS"), ping, stamp, window)
-        with x.expecting(ends_wait) as answer:
+        with x.expecting(is_pong) as pong:
             self.send_event(window, 0, message)
-            event = await x.arrival(answer, seconds)
-        return event is not None and event.kind == _CLIENT_MESSAGE
+            for _ in range(round(seconds / _LOOK_EVERY)):
+                if await x.arrival(pong, _LOOK_EVERY):
+                    return True
+                if not await self._is_shown(window):  # the input has closed it
+                    break
+        return False
 
     def changed_own(self, event: Packet, atom: int) -> bool:
         return event.kind == _PROPERTY_NOTIFY and event.read("II4xB", 4) == (self.own, atom, 0)
