@@ -1,4 +1,4 @@
-"""Runs gateways in a worker, so that their libraries and their work stay off the daemon's loop."""
+"""Runs each gateway in a worker, so that its library and its work stay off the daemon's loop."""
 
 import contextlib
 import functools
@@ -38,8 +38,9 @@ class Gateways:
         self._target = target
         self._controller_token = controller_token
         self._key = secrets.token_bytes(32)
-        start = functools.partial(workers.start, "the gateways' process", _main)
-        self._worker = SharedWorker("the gateways", start, scratch / "gateways")
+        self._start = functools.partial(workers.start, "a gateway's process", _main)
+        self._scratch = scratch
+        self._workers: dict[str, SharedWorker] = {}
 
     @property
     def names(self) -> list[str]:
@@ -47,11 +48,18 @@ class Gateways:
 
     async def describe(self, target: str, call: Call) -> pb.EndpointInfo:
         order = self._order(target, call, describe=True)
-        return pb.EndpointInfo.FromString(await self._worker.ask(order))
+        return pb.EndpointInfo.FromString(await self._worker(order.gateway).ask(order))
 
     async def connect(self, target: str, call: Call) -> socket.socket:
         call.translated = True
-        return await self._worker.send(self._order(target, call, describe=False))
+        order = self._order(target, call, describe=False)
+        return await self._worker(order.gateway).send(order)
+
+    def _worker(self, name: str) -> SharedWorker:
+        if name not in self._workers:
+            path = self._scratch / f"gateway-{len(self._workers)}"
+            self._workers[name] = SharedWorker(name, self._start, path)
+        return self._workers[name]
 
     def _order(self, target: str, call: Call, describe: bool) -> _Order:
         choice, _, name = target.rpartition(":")

@@ -34,7 +34,8 @@ async def run_attached(
                 feeder.result()
             if (chunk := await reading) is None:
                 break
-            yield pb.ExecOutput(**{"stderr" if chunk.stderr else "stdout": chunk.data})
+            data = chunk.data
+            yield pb.ExecOutput(stderr=data) if chunk.stderr else pb.ExecOutput(stdout=data)
         yield pb.ExecOutput(exit_code=spawned.exit_code)
     finally:
         feeder.cancel()

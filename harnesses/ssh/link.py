@@ -137,7 +137,7 @@ class SshLink:
             problem = _last_line(stderr).rpartition(": ")[2]
             kind = errors.FileNotFound if "No such file" in problem else errors.FileError
             raise kind(f"Cannot {verb} {name!r}: {problem}.")
-        return stdout
+        return bytes(stdout)
 
 
 def _entries(listing: bytes) -> list[pb.FileEntry]:

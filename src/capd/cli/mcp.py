@@ -37,10 +37,10 @@ def main(args: argparse.Namespace) -> int:
 
         async with (
             attach(session, *args.harness) as kit,
-            stdio_server(cast(Any, _input_lines())) as streams,
+            stdio_server(cast(Any, _input_lines())) as (incoming, outgoing),
         ):
             server = server_of(kit)
-            await server.run(*streams, server.create_initialization_options())
+            await server.run(incoming, outgoing, server.create_initialization_options())
         return 0
 
     return run_in_session(args, over_http if args.http else over_stdio)

@@ -9,11 +9,11 @@ from decimal import Decimal
 
 from capd.core.errors import InvalidArgument
 
-_DIGITS = r"(?:\d{1,3}(?:,\d{3}){1,20}(?!,?\d)|\d+)(?:\.\d+)?|\.\d+"
+_DIGITS = r"(?:\d{1,3}(?:,\d{3}){1,20}(?!,?\d)|\d+)(?:\.\d+)?|(?<!\.)\.\d+"
 _NUMBER = re.compile(
     # After a letter or a digit, a hyphen is no minus sign: "10-12". A digit there is part of a
     # name or of another number: "v12", "1.2.12", "3,12", "2^12".
-    r"(?<![A-Za-z_\d^])(?<!\^\{)(?<!\d[.,])(?P<sign>(?<![-)])[-+]?)[$€£]?"
+    r"(?<![A-Za-z_\d^])(?<!\^[-{])(?<!\d[.,])(?P<sign>(?<![-)])-)?[$€£]?"
     rf"(?>(?P<top>(?:{_DIGITS})(?:[eE][-+]?\d+)?))(?>(?: ?/ ?(?P<bottom>{_DIGITS}))?)"
     r"(?P<more>[.,]\d|\^|[⁰¹²³⁴-⁹])?"
 )
