@@ -71,7 +71,7 @@ class Toolset:
         return action_tool("browser", description, _ARGUMENTS, self._act)
 
     async def _act(self, given: Given) -> ToolResult:
-        browser, notes = self._browser, []
+        browser, notes = self._browser, list[str]()
         if given["action"] == "switch_tab" or (
             "tab_id" in given and given["action"] != "close_tab"
         ):

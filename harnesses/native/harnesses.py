@@ -25,8 +25,8 @@ class _NativeHarness(Harness):
         if self._kind == "browser":
             return self._for_browser(shown)
         more = DesktopTools(shown)  # a bare desktop has no other way to start a program
-        functions = (more.launch, more.windows, more.clipboard)
-        return [self._for_desktop(shown), *map(Tool.from_function, functions)]
+        tools = map(Tool.from_function, (more.launch, more.windows, more.clipboard))
+        return [self._for_desktop(shown), *tools]
 
     @abc.abstractmethod
     def _for_desktop(self, shown: ShownScreen[Any]) -> Tool: ...

@@ -34,7 +34,7 @@ def narrowed(tree: str, ref: str | None, depth: int | None, only_controls: bool)
 def matching(tree: str, query: str) -> str:
     """The elements that share most words with a description."""
     wanted = _words(query) - _FILLERS
-    scored = []
+    scored: list[tuple[int, bool, int, str]] = []
     for row in tree.split("\n"):
         if "[ref=" in row:
             has = _words(re.sub(r"\[\w+=[^\]]*\]", "", row))

@@ -2,6 +2,7 @@
 
 import json
 import mimetypes
+import os
 import re
 from typing import Any
 
@@ -33,7 +34,7 @@ _BROWSER_ONLY = re.compile(r"gemini-(2\.5-computer-use|3-|3\.1-)")
 _NO_COMPUTER = re.compile(r"gemma|-lite|-image")
 _RENAMED = "tool_"  # before a function whose name the computer has taken
 _UNSIGNED = "skip_thought_signature_validator"  # the API's word for a call that no model made
-_STOP_REASONS = {
+_STOP_REASONS: dict[Any, str] = {
     **dict.fromkeys((None, "STOP", "FINISH_REASON_UNSPECIFIED"), "done"),
     **dict.fromkeys(("MAX_TOKENS", "CONTINUATION"), "max_tokens"),
     **dict.fromkeys(
@@ -57,6 +58,8 @@ class GeminiModel(Model):
         self._http = httpx2.AsyncClient()
         options = types.HttpOptions(
             base_url=server.url,
+            # The SDK's default, v1, lacks the -latest aliases. If it is set, it reads this itself.
+            api_version=None if os.environ.get("GOOGLE_GENAI_API_VERSION") else "v1beta",
             timeout=max(round(settings.request_timeout * 1000), 1),
             httpx_async_client=self._http,
         )
@@ -110,7 +113,7 @@ class GeminiModel(Model):
             response = {"error" if result.is_error else "output": result.text, **result.details}
             if result.call.safety_checks:
                 response["safety_acknowledgement"] = "true"
-            answer = {key: call[key] for key in ("id", "name") if key in call}
+            answer: Message = {key: call[key] for key in ("id", "name") if key in call}
             images = [_part(pictures.message_part(image)) for image in result.images]
             if _TEXT_RESULTS.search(self._name):
                 beside += images

@@ -1,0 +1,89 @@
+"""A real model, of 135M parameters, under llama.cpp's server."""
+
+import os
+import shutil
+import socket
+import subprocess
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+from capd.evals import run
+from tests.support import ROOT, eventually
+from tests.venvs import venv_with
+
+pytestmark = [pytest.mark.full, pytest.mark.timeout(1200)]
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+HERE = Path(__file__).parent
+
+
+def llama_server():
+    folder = ROOT / ".venv-llama-cpp"
+    if not (program := shutil.which("llama-server", path=f"{os.environ['PATH']}:{folder}/bin")):
+        conda = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
+        assert conda, "This test needs llama-server on PATH, or micromamba to install it."
+        install = [conda, "create", "-qy", "-p", folder, "-c", "conda-forge", "llama.cpp=*=cpu*"]
+        subprocess.run(install, check=True)
+    return program or folder / "bin" / "llama-server"
+
+
+def weights():
+    python = venv_with("gguf", "gguf", "huggingface_hub")
+    file = python.parents[1] / f"{MODEL.partition('/')[2]}.gguf"
+    if not file.exists():
+        quiet = {**os.environ, "HF_HUB_DISABLE_TELEMETRY": "1"}
+        subprocess.run([python, HERE / "to_gguf.py", MODEL, file], check=True, env=quiet)
+    return file
+
+
+@pytest.fixture(scope="module")
+async def url(tmp_path_factory):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    log = tmp_path_factory.mktemp("llama") / "log"
+    options = f"--port {port} --ctx-size 4096 --parallel 1 --threads 1 --jinja".split()
+    template = ["--chat-template-file", HERE / "tool_calls.jinja"]
+    argv = [llama_server(), "--model", weights(), *options, *template]
+
+    def healthy():
+        assert server.poll() is None, log.read_text()
+        try:
+            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            with direct.open(f"http://127.0.0.1:{port}/health", timeout=5):
+                return True
+        except OSError:
+            return False
+
+    with log.open("w") as out, subprocess.Popen(argv, stdout=out, stderr=out) as server:
+        try:
+            await eventually(healthy, timeout=120)
+            yield f"http://127.0.0.1:{port}/v1"
+        finally:
+            server.kill()
+
+
+async def play(daemon, url, text, **args):
+    tasks = [{"task": "touch", "args": {"text": text}}]
+    args = {"base_url": url, "temperature": 0, "max_tokens": 80, **args}
+    result = await run(daemon, "chat:smol", tasks=tasks, agent_args=args, timeout=600)
+    return result.episodes[0], list(result.trace(result.episodes[0]))
+
+
+async def test_its_tool_calls_run_and_it_is_graded(daemon, url):
+    # A model this small answers in prose, unless the server holds it to a call.
+    forced = {"tool_choice": "required", "parallel_tool_calls": False}
+    text = 'Call the bash function with the command "touch out".'
+    episode, trace = await play(daemon, url, text, max_turns=2, extra_body=forced)
+    assert (episode.status, episode.error) == ("graded", None)
+    assert episode.steps >= 1
+    assert episode.input_tokens > 1000 > episode.output_tokens > 0
+    roles = [line["message"]["role"] for line in trace if line["type"] == "message"]
+    assert roles[:4] == ["user", "assistant", "tool", "assistant"]
+    print(episode, [line["message"] for line in trace if line["type"] == "message"])
+
+
+async def test_its_full_context_window_is_graded(daemon, url):
+    episode, _ = await play(daemon, url, "word " * 5000)
+    assert (episode.status, episode.stop_reason) == ("graded", "context_full")
