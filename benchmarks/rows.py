@@ -12,6 +12,7 @@ from benchmarks.targets import (
     at_most_mib,
     at_most_of_fastest,
     at_most_plus_physics,
+    within_ms,
 )
 
 
@@ -70,6 +71,9 @@ _ROWS = (
         A_SECOND,
         at_least_own(1.6, ONE_SESSION),
     ),
+    Row("hardware", "stop_to_hold", "Emulated arm: stop to hold", MS, within_ms(40)),
+    Row("hardware", "kill_to_hold", "Emulated arm: killed client to hold", MS, within_ms(540)),
+    Row("hardware", "tick_error", "Emulated arm: tick error under load", MS, within_ms(5, 0.99)),
     Row("browser", "page_png", "Page PNG, 1280 x 800", MS, at_most(1, "playwright")),
     Row("desktop", "desktop_png", "Desktop PNG, 1280 x 800", MS, at_most(1 / 8, "hud")),
     Row("desktop_start", "first_desktop", "First desktop screenshot", MS, at_most(3, "bare-x")),

@@ -66,6 +66,14 @@ def at_most_mib(limit: float) -> Target:
     return Target(f"at most {limit} MiB", lambda results, row: ours(results, row) <= limit * 2**20)
 
 
+def within_ms(limit: float, share: float = 1.0) -> Target:
+    def met(results: Results, row: str) -> bool:
+        samples = results[row]["capd"][AS_SHIPPED]
+        return sum(sample <= limit / 1000 for sample in samples) >= share * len(samples)
+
+    return Target(f"{'all' if share == 1 else format(share, '.0%')} within {limit} ms", met)
+
+
 def at_most_plus_physics(share: float, peer: str, peer_row: str) -> Target:
     def met(results: Results, row: str) -> bool:
         physics = statistics.median(results[row]["capd"][BARE_PHYSICS])

@@ -21,7 +21,7 @@ COPY protos /source/protos
 RUN --mount=type=secret,id=ca \
     if [ -s /run/secrets/ca ]; then export PIP_CERT=/run/secrets/ca; fi \
  && python3 -m venv /capd \
- && /capd/bin/pip install --no-cache-dir -c /source/requirements.lock '/source[browser,desktop,robot,mcp,ssh]'
+ && /capd/bin/pip install --no-cache-dir -c /source/requirements.lock '/source[browser,desktop,hardware,robot,mcp,ssh]'
 
 FROM system
 # Sessions see /usr, /etc, /var and /opt, so the daemon and the environment live elsewhere.

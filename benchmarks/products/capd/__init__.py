@@ -4,6 +4,6 @@ from benchmarks.products import Product
 
 PRODUCT = Product(
     package=__name__,
-    requirements=["--editable", ".[browser,desktop,robot]", "--constraints", "requirements.lock"],
+    requirements=["--editable", ".[browser,desktop,hardware,robot]", "--constraints", "requirements.lock"],
     built_from=["pyproject.toml", "requirements.lock"],
 )

@@ -16,6 +16,7 @@ from capd.capabilities.robot.feetech import registers as reg
 from capd.capabilities.robot.hardware import channel
 from capd.capabilities.robot.hardware.channel import Message, Request
 from capd.capabilities.robot.hardware.places import emulator_address
+from capd.capabilities.robot.hardware.priority import be_punctual
 from capd.core import errors
 
 _IDLE_SECONDS = 0.02
@@ -40,6 +41,7 @@ class Emulator:
         self._plug_in()
 
     def serve(self) -> None:
+        be_punctual()  # as servos are, however busy the computer is
         while True:
             for request in self._desk.requests(_IDLE_SECONDS, *(self._pty or ())[:1]):
                 try:

@@ -95,7 +95,7 @@ def as_text(calibration: Calibration) -> str:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     entries = dict(pairs)
     for name, value in pairs:
-        if entries[name] != value:
+        if entries[name] is not value and entries[name] != value:
             raise ValueError(f"it gives {name!r:.40} twice")
     return entries
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import gc
 import hmac
 import os
 import signal
@@ -17,13 +16,13 @@ from capd.capabilities.robot.hardware import channel
 from capd.capabilities.robot.hardware.channel import Message, Request
 from capd.capabilities.robot.hardware.pilot import Pilot, Stop
 from capd.capabilities.robot.hardware.places import private_address, public_addresses
+from capd.capabilities.robot.hardware.priority import be_punctual
 from capd.capabilities.robot.hardware.travel import Travel
 from capd.capabilities.robot.safety.guard import Floats
 from capd.capabilities.robot.safety.limits import stopped_error
 from capd.core import errors
 
 _PARK_SECONDS = 8.0
-_REAL_TIME_PRIORITY = 10
 _ANYONES_ORDERS = ("stop", "status")
 _OWNERS_ORDERS = ("clear",)
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -57,10 +56,7 @@ class Driver:
         """Takes over this process. However the block ends, the arm holds and the port is freed."""
         for number in (signal.SIGUSR1, *_ENDING_SIGNALS):
             signal.signal(number, lambda number, frame: setattr(self, "_signal", number))
-        gc.freeze()  # a full collection would take longer than a period
-        with contextlib.suppress(OSError):
-            os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(_REAL_TIME_PRIORITY))
-            self._real_time = True
+        self._real_time = be_punctual()
         try:
             yield
         finally:

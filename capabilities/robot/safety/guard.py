@@ -50,7 +50,7 @@ class Guard:
         """A guard whose limits give way just enough to hold `pose`."""
         wider = copy.copy(self)
         wider._low, wider._high = np.minimum(self._low, pose), np.maximum(self._high, pose)
-        wider._allowance = np.maximum(self._trespass(pose), 0)
+        wider._allowance = np.maximum(self._trespass(pose), self._allowance)
         return wider
 
     def next_goal(self, wanted: NDArray[Any], goal: Floats, position: Floats) -> Floats:

@@ -1,0 +1,89 @@
+"""capd's SO-101 driver, on its emulator."""
+
+import asyncio
+import contextlib
+import json
+import sys
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+
+import capd
+
+_ENVIRONMENT = """
+import capd
+from capd.capabilities import Robot, Shell
+
+env = capd.Environment("bench", [Shell(), Robot.so101("port", calibration="arm.json", cameras=[])])
+"""
+_SYNC_READ = 0x82
+
+
+class _Arm:
+    def __init__(self, daemon: capd.Daemon, session: capd.Session, log: TextIO) -> None:
+        self._daemon = daemon
+        self._session = session
+        self._log = log
+        self._unfinished = ""
+        self._packets: list[dict[str, Any]] = []
+        self.stop, self.clear = session.robot.stop, session.robot.clear_stop
+
+    def writes(self, since: float) -> list[float]:
+        return [packet["time"] for packet in self._since(since) if packet["writes"]]
+
+    def ticks(self, since: float) -> list[float]:
+        reads = (packet for packet in self._since(since) if packet["instruction"] == _SYNC_READ)
+        return [packet["time"] for packet in reads if len(packet["parameters"]) == 2 + 6]
+
+    async def sway(self, seconds: float) -> int:
+        return await _sway(self._session.as_agent(), seconds)
+
+    async def swaying_client(self) -> asyncio.subprocess.Process:
+        arguments = "-m", __name__, self._daemon.url, self._session.agent_token
+        return await asyncio.create_subprocess_exec(sys.executable, *arguments)
+
+    async def load(self) -> None:
+        async with self._daemon.session() as s:
+            for command in ("seq 200000 | sort -r | tail -1", "head -c 1000000 /dev/zero", "true"):
+                await s.shell.run(command)
+
+    def _since(self, since: float) -> list[dict[str, Any]]:
+        *lines, self._unfinished = (self._unfinished + self._log.read()).split("\n")
+        self._packets += map(json.loads, lines)
+        return [packet for packet in self._packets if packet["time"] >= since]
+
+
+@contextlib.asynccontextmanager
+async def serve() -> AsyncIterator[_Arm]:
+    Path("env.py").write_text(_ENVIRONMENT)
+    paths = "--link", "port", "--calibration", "arm.json", "--log", "bus.jsonl"
+    emulator = await asyncio.create_subprocess_exec(
+        sys.executable, "-m", "capd", "robot", "emulate", *paths, stdout=asyncio.subprocess.PIPE
+    )
+    try:
+        assert emulator.stdout is not None
+        await emulator.stdout.readline()
+        async with capd.launch("env.py") as daemon, daemon.session() as session:
+            await session.robot.observe()
+            with Path("bus.jsonl").open() as log:
+                yield _Arm(daemon, session, log)
+    finally:
+        emulator.terminate()
+        await emulator.wait()
+
+
+async def _sway(session: capd.Session, seconds: float) -> int:
+    chunk = np.tile((await session.robot.observe())["joints"], (round(seconds * 50), 1))
+    chunk[:, 0] = 0.8 * np.sin(np.arange(len(chunk)) / 20)
+    return (await session.robot.play(chunk)).steps
+
+
+async def _client(url: str, token: str) -> None:
+    async with capd.connect(url, token=token) as daemon, daemon.attach() as session:
+        await _sway(session, 60)
+
+
+if __name__ == "__main__":
+    asyncio.run(_client(*sys.argv[1:]))
