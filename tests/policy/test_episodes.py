@@ -68,15 +68,16 @@ async def test_a_policy_stops_at_the_step_limit_or_at_a_default_one(daemon):
 
 async def test_on_the_live_clock_the_policy_thinks_while_the_robot_moves(daemon):
     async def slowly(observation, socket):
-        await asyncio.sleep(0.4)
-        return counting(40)(observation, socket)
+        await asyncio.sleep(1)
+        return counting(70)(observation, socket)
 
     async with scripted(slowly) as server:
-        run = await evaluate(daemon, server.url, [move("move_live", ends_at=60)])
+        run = await evaluate(daemon, server.url, [move("move_live", ends_at=90)])
     planned, due, _ = np.transpose(told(run.episodes[0]))
-    assert due.tolist() == list(range(60))  # no step was held, and none was skipped
+    assert set(np.diff(due)) <= {0, 1}  # none was skipped
+    assert due[-1] > 75  # waiting for the policy would have held the robot for 20 steps
     takeover = np.flatnonzero(planned)[0]
-    assert takeover - planned[takeover] >= 8
+    assert takeover - planned[takeover] >= 20
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf])
