@@ -117,6 +117,8 @@ class Chromium:
             fds = [end.fileno() for end in (null, their_log, their_log, theirs, theirs)]
             env = {"TMPDIR": folder, "XDG_CONFIG_HOME": folder, "XDG_CACHE_HOME": folder}
             env["DISPLAY"] = display or ""  # given one that is not up, it would never draw
+            # Its GPU thread sets this. Adding a variable moves them all, under the other threads.
+            env["VK_ICD_FILENAMES"] = os.devnull
             process = await sandbox.spawn(argv, role=Role.CONTROLLER, fds=fds, cwd=folder, env=env)
             streams = await asyncio.open_unix_connection(sock=ours, limit=CHUNK_BYTES)
             on_failure.pop_all()
