@@ -33,7 +33,9 @@ async def each(daemon, play, episodes):
         async with room, daemon.session(seed=seed) as s:
             return await play(s, await s.start(task))
 
-    return dict(zip(episodes, await asyncio.gather(*(one(*e) for e in episodes)), strict=True))
+    async with asyncio.TaskGroup() as group:
+        playing = {episode: group.create_task(one(*episode)) for episode in episodes}
+    return {episode: task.result() for episode, task in playing.items()}
 
 
 async def solve(s, prompt):
