@@ -61,7 +61,7 @@ class XScreen:
         await self.x.sync()
 
     async def button(self, button: Button, down: bool, count: int) -> None:
-        self.settling.touch()
+        self.settling.touch(releases=not down)
         self._fake(_PRESS if down else _RELEASE, _BUTTONS[button])
         await (self.windows.wait_for_manager() if down else self.x.sync())
 
@@ -74,7 +74,7 @@ class XScreen:
                 await self.x.sync()
 
     async def key(self, key: Key, down: bool) -> None:
-        self.settling.touch()
+        self.settling.touch(releases=not down)
         await self.keyboard.key(key, down)
 
     async def type(self, text: str) -> None:

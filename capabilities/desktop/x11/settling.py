@@ -23,7 +23,7 @@ class Settling:
         self._windows = windows
         self._opcode, self._event = damage
         self._id = x.new_id()
-        self._touched = self._changed = -math.inf
+        self._touched = self._pressed = self._changed = -math.inf
         self._unsettled = self._expects_change = False
         self._rearming: asyncio.TimerHandle | None = None
 
@@ -32,9 +32,11 @@ class Settling:
         self._x.send(self._opcode, _CREATE, "IIBxxx", self._id, self._x.root, _NON_EMPTY)
         self._x.listeners.append(self._listen)
 
-    def touch(self, *, expects_change: bool = True) -> None:
+    def touch(self, *, expects_change: bool = True, releases: bool = False) -> None:
         """Input is about to be sent."""
         self._touched = time.monotonic()
+        if not releases:
+            self._pressed = self._touched
         self._unsettled = True
         self._expects_change |= expects_change
         self._rearm()
@@ -63,8 +65,10 @@ class Settling:
             self._rearm()
             await self._x.sync()
             due = max(since, self._changed) + _QUIET
-            if self._changed < self._touched:
+            if self._changed < self._pressed:
                 due = max(due, self._touched + patience)
+            elif self._changed < self._touched:  # it has answered the press, which may be all
+                due = max(due, self._touched + min(patience, _FIRST_CHANGE))
             if now >= min(due, deadline):
                 return
             await asyncio.sleep(min(due - now, _QUIET))
