@@ -4,6 +4,7 @@ import ast
 import builtins
 import inspect
 import symtable
+import sys
 import textwrap
 import types
 from collections.abc import Iterator
@@ -57,6 +58,10 @@ def script_of(tool: FunctionTool) -> str:
     known = {**function.__globals__, **inspect.getclosurevars(function).nonlocals}
     needed = set(_globals(symtable.symtable(source, tool.name, "exec"))) - {definition.name}
     lines = [_recreate(tool, name, known[name]) for name in sorted(needed & set(known))]
+    for node in ast.walk(definition):  # after `import urllib.parse`, the name is only `urllib`
+        dotted = ast.unparse(node) if isinstance(node, ast.Attribute) else ""
+        if dotted in sys.modules and dotted.partition(".")[0] in needed:
+            lines.append(f"__import__({dotted!r})")
     if missing := needed - set(known) - set(vars(builtins)):
         raise _refusal(tool, f"it uses {min(missing)!r}, which is not defined")
     return "\n".join([*lines, source, _RUNNER, f"_capd_run({definition.name})"])

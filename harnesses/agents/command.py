@@ -5,8 +5,9 @@ import json
 from capd.capabilities.shell.wire import checked_env
 from capd.client.session import Session
 from capd.core import errors, json_text
-from capd.core.answer import Answer, Prompt, text_of
+from capd.core.answer import Answer, Prompt
 from capd.harnesses.agents.base import Agent
+from capd.harnesses.agents.conversation import text_of
 
 _LONGEST_VARIABLE = 120_000  # bytes; Linux takes 128 KiB
 _SLACK_SECONDS = 5  # so that it is the task's own clock that stops the agent

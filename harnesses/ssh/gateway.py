@@ -4,16 +4,17 @@ import asyncio
 import contextlib
 import hmac
 import socket
+from collections.abc import AsyncIterator
 from typing import Any
 
-from capd.client.forward import carry
 from capd.client.session import Session
 from capd.client.transport import ServiceLink
 from capd.core import errors
+from capd.core.limits import CHUNK_BYTES
 from capd.harnesses.gateway import Gateway
 from capd.harnesses.ssh.channel import CommandChannel
 from capd.harnesses.ssh.library import asyncssh
-from capd.protos.daemon_pb2 import EndpointInfo
+from capd.protos.daemon_pb2 import EndpointInfo, TunnelFrame
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # Clients would choose ChaCha20, which is several times slower here.
@@ -90,9 +91,29 @@ class _Server(asyncssh.SSHServer):
             )
 
         async def forward(reader: Any, writer: Any) -> None:
-            task = asyncio.create_task(carry(self._session._link, str(dest_port), reader, writer))
+            task = asyncio.create_task(self._forward(dest_port, reader, writer))
             self._forwards.add(task)
             task.add_done_callback(self._forwards.discard)
             task.add_done_callback(lambda _: writer.close())
 
         return forward
+
+    async def _forward(
+        self, port: int, reader: asyncssh.SSHReader[bytes], writer: asyncssh.SSHWriter[bytes]
+    ) -> None:
+        async def outgoing() -> AsyncIterator[TunnelFrame]:
+            yield TunnelFrame(target=str(port))
+            while data := await reader.read(CHUNK_BYTES):
+                yield TunnelFrame(data=data)
+            yield TunnelFrame(end=True)
+
+        incoming = self._session._link.download("Tunnel", outgoing(), TunnelFrame)
+        # The client sees only that the channel closed. The trace says why.
+        with contextlib.suppress(errors.Error, asyncssh.Error, OSError):
+            async with contextlib.aclosing(incoming):
+                async for frame in incoming:
+                    if frame.end:
+                        writer.write_eof()
+                    elif frame.data:
+                        writer.write(frame.data)
+                        await writer.drain()

@@ -1,16 +1,19 @@
 import asyncio
+import contextlib
 import os
 import random
 import shlex
 import socket
 import stat
+import subprocess
 from pathlib import Path
 from subprocess import PIPE
 
+import psutil
 import pytest
 
 import capd
-from tests.support import eventually
+from tests.support import descendants, eventually, living
 
 BLOB = random.Random(0).randbytes(6 << 20)
 
@@ -29,6 +32,10 @@ async def test_a_command_runs_in_the_sandbox_with_its_streams_apart(s, e, run):
     result = await run(*e.command, "pwd; cat >got; echo oops >&2; exit 7", input=b"a\xffb")
     assert (result.returncode, result.stdout, result.stderr) == (7, b"/workspace\n", b"oops\n")
     assert await s.files.read("got") == b"a\xffb"
+
+
+async def test_a_caller_may_block_its_loop_on_the_client(e):
+    assert subprocess.check_output([*e.command, "echo hi"], stdin=PIPE, timeout=100) == b"hi\n"
 
 
 async def test_every_run_on_one_connection_has_all_its_output_and_its_status(e):
@@ -181,6 +188,18 @@ async def test_a_client_that_goes_away_hangs_its_command_up(s, e):
         return (await s.shell.run("pgrep sleep")).exit_code == 1
 
     await eventually(gone)
+
+
+async def test_the_server_is_apart_from_the_daemon_and_comes_back_after_it_dies(daemon, e, run):
+    def has_ssh(process):
+        with contextlib.suppress(psutil.Error):
+            return any("cryptography" in area.path for area in process.memory_maps())
+
+    assert not has_ssh(psutil.Process(daemon.pid))
+    (server,) = filter(has_ssh, descendants(daemon.pid))
+    server.kill()
+    await eventually(lambda: not living([server]))
+    assert (await run(*e.command, "echo back")).stdout == b"back\n"
 
 
 async def test_ssh_needs_a_shell_that_the_task_grants(s):

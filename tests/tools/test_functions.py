@@ -11,7 +11,7 @@ from tests.support import eventually, living, write_env
 
 SECRET = 's3cr"et/k+ey 0123'
 ENV = """
-import base64, json, os, time, urllib.parse
+import base64, json, os, time, urllib.parse, xml.dom.minidom
 import statistics as stats
 from dataclasses import dataclass
 from pathlib import Path
@@ -102,7 +102,7 @@ def throw(error):
 @env.tool(sandbox=True, timeout=2)
 def measure(path: str, wait: float = 0) -> dict:
     '''Measures a file.'''
-    print("noise")
+    print("noise", xml.dom.minidom.Text)
     time.sleep(wait)
     return {UNIT: stats.mean(len(line.split()) for line in Path(path).read_text().splitlines())}
 """

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--agent",
         required=True,
         help="reference, null, random, anthropic:MODEL, openai:MODEL, gemini:MODEL, chat:MODEL, "
-        "browser-use:MODEL, vla:URL or FILE.py:FUNCTION",
+        "browser-use:MODEL, vla:URL, command:LINE or FILE.py:FUNCTION",
     )
     add(
         "--agent-arg",

@@ -1,18 +1,26 @@
-"""A port on the caller's loopback that leads into a session."""
+"""A port on the caller's loopback that leads into a session.
+
+Threads serve it, so that a caller may block its loop on the client: `subprocess.run(e.command)`.
+"""
 
 import asyncio
 import contextlib
 import logging
 import re
-from collections.abc import AsyncIterator
-from typing import Self
+import socket
+import threading
+from collections.abc import Iterator
 
+import grpc
+
+from capd.client.connection import CHANNEL_OPTIONS, Connection
 from capd.client.ssh_login import SshLogin
 from capd.client.transport import ServiceLink
 from capd.core import errors
 from capd.core.limits import CHUNK_BYTES
 from capd.protos.daemon_pb2 import EndpointInfo, TunnelFrame
 
+_ACCEPT_PAUSE_SECONDS = 0.1
 _log = logging.getLogger("capd")
 
 
@@ -23,11 +31,20 @@ class Endpoint:
     port: int
     url: str
 
-    def __init__(self, link: ServiceLink, target: str) -> None:
-        self._link = link
+    def __init__(self, link: ServiceLink, target: str, info: EndpointInfo) -> None:
+        if not isinstance(link.transport, Connection):
+            raise errors.WrongState("A harness that forwards must set `in_daemon = False`.")
         self._target = target
-        self._tunnels: set[asyncio.Task[None]] = set()
-        self._login: SshLogin | None = None
+        self._metadata = link.envelope.to_metadata()
+        self._peers: set[socket.socket] = set()
+        self._closed = threading.Event()
+        self._listener = socket.create_server((self.host, 0))
+        self.port = self._listener.getsockname()[1]
+        self.url = info.url.format(host=self.host, port=self.port)
+        alias = re.sub(r"[^\w-]", "", f"capd-{link.envelope.session}")
+        self._login = SshLogin(info, alias, self.host, self.port) if info.ssh_key else None
+        self._channel = grpc.insecure_channel(link.transport.target, options=CHANNEL_OPTIONS)
+        threading.Thread(target=self._accept, name="capd-forward", daemon=True).start()
 
     @property
     def command(self) -> list[str]:
@@ -39,64 +56,74 @@ class Endpoint:
         """For SSH: the same as an ssh config, for the host `capd-SESSION_ID`."""
         return self._require_login().config
 
-    @classmethod
-    async def _open(cls, link: ServiceLink, target: str, info: EndpointInfo) -> Self:
-        endpoint = cls(link, target)
-        await endpoint._listen()
-        endpoint.url = info.url.format(host=endpoint.host, port=endpoint.port)
-        if info.ssh_key:
-            alias = re.sub(r"[^\w-]", "", f"capd-{link.envelope.session}")
-            endpoint._login = SshLogin(info, alias, endpoint.host, endpoint.port)
-        return endpoint
-
     async def close(self) -> None:
-        self._server.close()
+        if self._closed.is_set():
+            return
+        self._closed.set()
         if self._login:
             self._login.remove()
-        for tunnel in self._tunnels:
-            tunnel.cancel()
-        await asyncio.gather(*self._tunnels, return_exceptions=True)
+        for one in (self._listener, *self._peers.copy()):
+            _hang_up(one)
+        self._listener.close()
+        await asyncio.to_thread(self._channel.close)
 
     def _require_login(self) -> SshLogin:
         if self._login is None:
             raise errors.WrongState(f'{self._target} is not SSH. Use its url, or forward("ssh").')
         return self._login
 
-    async def _listen(self) -> None:
-        self._server = await asyncio.start_server(self._accept, self.host, 0, limit=CHUNK_BYTES)
-        self.port = self._server.sockets[0].getsockname()[1]
+    def _accept(self) -> None:
+        while not self._closed.is_set():
+            try:
+                peer, _ = self._listener.accept()
+            except OSError:  # it is closed, or this process is short of descriptors
+                self._closed.wait(_ACCEPT_PAUSE_SECONDS)
+                continue
+            self._peers.add(peer)
+            threading.Thread(
+                target=self._carry, args=(peer,), name="capd-tunnel", daemon=True
+            ).start()
 
-    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        tunnel = asyncio.create_task(carry(self._link, self._target, reader, writer))
-        self._tunnels.add(tunnel)
-        tunnel.add_done_callback(self._tunnels.discard)
-        tunnel.add_done_callback(lambda _: writer.close())
+    def _carry(self, peer: socket.socket) -> None:
+        calling = threading.Event()
+
+        def outgoing() -> Iterator[TunnelFrame]:
+            yield TunnelFrame(target=self._target)
+            try:
+                while data := peer.recv(CHUNK_BYTES):
+                    yield TunnelFrame(data=data)
+            except OSError:
+                calling.wait()
+                incoming.cancel()
+            yield TunnelFrame(end=True)
+
+        try:
+            peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            incoming = self._channel.stream_stream(
+                "/capd.v1.Session/Tunnel", TunnelFrame.SerializeToString, TunnelFrame.FromString
+            )(outgoing(), metadata=self._metadata)
+            calling.set()
+            try:
+                for frame in incoming:
+                    if frame.end:
+                        peer.shutdown(socket.SHUT_WR)
+                    else:
+                        peer.sendall(frame.data)
+            finally:
+                incoming.cancel()
+        except grpc.RpcError as error:
+            # The program on the other end of the socket can be told nothing but that it closed.
+            if error.code() is not grpc.StatusCode.CANCELLED and not self._closed.is_set():
+                _log.warning("The tunnel to %s closed: %s", self._target, error.details())
+        except (OSError, ValueError):  # the peer has gone, or the channel is closed
+            pass
+        finally:
+            self._peers.discard(peer)
+            _hang_up(peer)
+            peer.close()
 
 
-async def carry(
-    link: ServiceLink, target: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-) -> None:
-    """Joins a connection to a tunnel, until both have ended."""
-
-    async def outgoing() -> AsyncIterator[TunnelFrame]:
-        yield TunnelFrame(target=target)
-        while data := await reader.read(CHUNK_BYTES):
-            yield TunnelFrame(data=data)
-        yield TunnelFrame(end=True)
-
-    incoming = link.download("Tunnel", outgoing(), TunnelFrame)
-    try:
-        async with contextlib.aclosing(incoming):
-            async for frame in incoming:
-                if writer.is_closing():
-                    return
-                if frame.end:
-                    writer.write_eof()
-                elif frame.data:
-                    writer.write(frame.data)
-                    await writer.drain()
-    except errors.Error as error:
-        # The program on the other end of the socket can be told nothing but that it closed.
-        _log.warning("The tunnel to %s closed: %s", target, error)
-    except OSError:
-        pass
+def _hang_up(one: socket.socket) -> None:
+    """Wakes the thread that waits on it, which closing does not."""
+    with contextlib.suppress(OSError):
+        one.shutdown(socket.SHUT_RDWR)

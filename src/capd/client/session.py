@@ -205,7 +205,7 @@ class Session:
 
         async def listen() -> Endpoint:
             await self.info()
-            endpoint = await Endpoint._open(self._link, str(what), await self._describe(str(what)))
+            endpoint = Endpoint(self._link, str(what), await self._describe(str(what)))
             self._endpoints.append(endpoint)
             return endpoint
 

@@ -8,8 +8,6 @@ Message: TypeAlias = dict[str, Any]
 
 Prompt: TypeAlias = str | list[Message]
 
-_TEXT_PARTS = ("text", "input_text", "output_text")
-
 
 class Answer(str):
     """An agent's final text, with the conversation, its token counts and why it stopped."""
@@ -44,12 +42,3 @@ class Answer(str):
     def with_thinking(self) -> "Answer":
         """A grader is given an answer without the model's thinking. This is the whole of it."""
         return self if self._whole is None else self._whole
-
-
-def text_of(message: Message) -> str:
-    """A message's text, whether its content is a string or a list of parts."""
-    content = message.get("content")
-    if not isinstance(content, list):
-        return content if isinstance(content, str) else ""
-    parts = (part for part in content if isinstance(part, dict))
-    return "".join(str(part.get("text", "")) for part in parts if part.get("type") in _TEXT_PARTS)

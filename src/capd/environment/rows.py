@@ -97,5 +97,6 @@ def check_row(task: type[RowTask], args: Mapping[str, Any]) -> None:
         has_content = isinstance(message.get("content"), str | list) or message.get("tool_calls")
         if message.get("role") not in _ROLES or not has_content:
             raise errors.InvalidArgument(
-                f'messages[{index}] needs "content", and a "role" from {", ".join(_ROLES)}.'
+                f'messages[{index}] needs "content", and a "role" from {", ".join(_ROLES)}, '
+                f"but is {message!r:.120}."
             )
