@@ -16,8 +16,9 @@ class StandIn:
 
     def __init__(self, folder):
         self.port, self.file = folder / "port", folder / "arm.json"
+        alike = {"drive_mode": 0, "range_min": 948, "range_max": 3148}
         self.calibration = {
-            name: dict(id=id, drive_mode=0, homing_offset=-100 * id, range_min=948, range_max=3148)
+            name: {"id": id, "homing_offset": -100 * id, **alike}
             for id, name in enumerate(JOINTS, 1)
         }
         self.memory = {id: bytearray(128) for id in range(1, 7)}
@@ -29,6 +30,7 @@ class StandIn:
         self.save()
         self.writes = []
         self.overloaded_writes = set()
+        self.jammed = set()
         self.echo = False
         self.spoil = lambda reply: reply
         self._ours, self._theirs = os.openpty()
@@ -85,7 +87,7 @@ class StandIn:
     def _write(self, id, address, data):
         self.writes.append((time.monotonic(), id, address, int.from_bytes(data, "little")))
         self.memory[id][address : address + len(data)] = data
-        if self.memory[id][TORQUE]:
+        if self.memory[id][TORQUE] and id not in self.jammed:
             self.set(id, POSITION, self.get(id, GOAL))
 
 

@@ -6,6 +6,7 @@ import json
 import math
 import os
 import subprocess
+import sys
 import termios
 import time
 
@@ -92,10 +93,45 @@ async def test_bad_targets_write_nothing_and_clamped_ones_are_reported(servos):
         assert min(value for _, id, _, value in servos.writes if id == 3) == 948
 
 
+async def test_a_joint_that_is_blocked_stops_pushing_but_a_grip_is_kept(servos):
+    async with launch(servos) as daemon, daemon.session() as s:
+        start = (await s.robot.observe())["joints"]
+        servos.jammed = {1, 6}
+        servos.set(6, 60, 1000)
+        await s.robot.play([[1, *start[1:5], 0]] * 10)
+        assert max(value for _, id, _, value in servos.writes if id == 1) == 2048 + round(
+            0.2 / TICK
+        )
+        await eventually(lambda: servos.get(1, GOAL) == 2048)
+        await s.robot.observe()
+        assert servos.get(6, GOAL) < 1900
+
+        servos.set(1, 60, 950 | 1024)
+        step = await s.robot.play([start + 0.1] * 1000)
+        assert "shoulder_pan is overloaded, at 95%" in step.info["reason"]
+        assert servos.get(1, GOAL) == servos.get(6, GOAL) == 2048
+
+
+def test_stop_with_no_port_finds_the_arms(servos):
+    """In a network of its own, where this test's driver is the only one."""
+    script = """
+import subprocess, sys, capd.sync
+with capd.sync.launch(sys.argv[1], listen=sys.argv[2]) as daemon, daemon.session() as s:
+    subprocess.run([sys.executable, "-m", "capd", "robot", "stop"], check=True)
+    print(s.robot.state().stopped)
+"""
+    env = write_env(servos.file.parent, environment(servos))
+    command = ["unshare", "-rn", sys.executable, "-c", script, env, f"unix:{env.parent}/socket"]
+    said = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    assert f"Stopped {servos.port}" in said
+    assert "someone ran capd robot stop" in said
+
+
 async def test_one_failing_servo_keeps_no_other_from_being_released(servos, capfd):
     async with launch(servos) as daemon, daemon.session() as s:
-        await s.robot.observe()
+        await s.robot.play([ZERO - 0.3] * 10)
         servos.overloaded_writes.add(2)
+        servos.jammed.add(2)
     assert servos.torques() == [0, 1, 0, 0, 0, 0]
     assert "servo 2 (shoulder_lift) answered with overload" in capfd.readouterr().err
     servos.overloaded_writes.clear()
@@ -213,7 +249,8 @@ async def calibrate(servos, sweeps, file):
 
 async def test_calibration_follows_an_encoder_over_its_wrap(servos, tmp_path):
     sweeps = dict.fromkeys(range(1, 7), (2000, 1000, 2000, 3000)) | {3: (3900, 4095, 0, 300)}
-    assert await calibrate(servos, sweeps, file := tmp_path / "new.json") == ""
+    file = tmp_path / "new.json"
+    assert await calibrate(servos, sweeps, file) == ""
     saved = json.loads(file.read_text())
     assert list(saved) == list(JOINTS)
     assert saved["elbow_flex"]["range_max"] - saved["elbow_flex"]["range_min"] == 496

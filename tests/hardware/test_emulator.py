@@ -134,7 +134,7 @@ async def test_cameras_give_their_newest_frame_and_a_stale_one_stops_the_arm(rig
             await s.robot.clear_stop()
         await s.close()
         async with daemon.session() as s:
-            with pytest.raises(capd.Unavailable, match="'usb'.*gives no frame"):
+            with pytest.raises(capd.Unavailable, match=r"'usb'.*gives no frame"):
                 await s.robot.reset()
     assert robot("release", rig.port) == 0
 

@@ -49,8 +49,9 @@ class Brief(Sway):
 CLIENT = """
 import json, sys
 import capd.sync
+chunk = json.load(sys.stdin)
 with capd.sync.connect(sys.argv[1], token=sys.argv[2]) as daemon, daemon.attach(sys.argv[3]) as s:
-    s.solve() if sys.argv[4] == "solve" else s.robot.play(json.loads(sys.stdin.read()))
+    s.solve() if sys.argv[4] == "solve" else s.robot.play(chunk)
 """
 FAR = [1.5, *HOME[1:]]
 
@@ -105,7 +106,7 @@ async def test_a_stop_overtakes_every_chunk_and_latches(daemon, rig, s, way, cap
         await (s if way == "controller" else s.as_agent()).robot.stop("a hand is in the way")
     stopped = time.monotonic()
     first, second = await asyncio.gather(*plays)
-    assert first.truncated and second.truncated and second.steps == 0
+    assert (first.truncated, second.truncated, second.steps) == (True, True, 0)
     assert "stopped" in first.info["reason"]
     for call in (s.robot.step(HOME), s.robot.play([HOME]), s.robot.reset()):
         with pytest.raises(capd.WrongState, match="clear_stop"):
@@ -312,10 +313,10 @@ def test_no_action_puts_a_goal_outside_the_limits(daemon, rig):
         packets = rig.packets(since)
     goals = rig.steered(since)
     assert len(goals) > 200
-    assert (goals >= so101.LOW - TICK).all() and (goals <= so101.HIGH + TICK).all()
+    assert np.abs(goals - goals.clip(so101.LOW, so101.HIGH)).max() <= TICK
     assert (np.abs(goals[:, 4] + 1.35) <= 0.35 + TICK).all()
     x, y, z = np.array([so101.forward(goal).tip for goal in goals]).T
-    assert x.min() > -0.002 and x.max() < 0.302 and np.abs(y).max() < 0.202 and z.min() > 0.028
+    assert np.max([-x, x - 0.3, np.abs(y) - 0.2, 0.03 - z]) < 0.002
     assert x.max() > 0.29 or z.min() < 0.035
     last = {}
     for packet in packets:

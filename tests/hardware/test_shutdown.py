@@ -32,7 +32,8 @@ async def test_the_arm_goes_back_to_its_rest_before_the_torque_goes_off(daemon, 
     assert np.abs(np.diff(rig.steered(since), axis=0)).max() < 0.025
 
 
-async def test_a_stop_ends_parking_and_the_arm_is_not_dropped(daemon, rig, capfd):
+async def test_a_stop_ends_parking_and_the_arm_is_not_dropped(rig, tmp_path, capfd):
+    daemon = await capd.launch(write_env(tmp_path, environment(rig)))
     await (await daemon.session()).robot.play([ASIDE] * 30)
     closing = asyncio.create_task(daemon.close())
     await rig.moving()
@@ -43,6 +44,7 @@ async def test_a_stop_ends_parking_and_the_arm_is_not_dropped(daemon, rig, capfd
     assert rig.joints()[0] > 0.2
     assert rig.torques() == [1] * 6
     assert "capd robot release" in capfd.readouterr().err
+    assert robot("release", rig.port) == 0
 
 
 async def test_motion_ends_with_a_killed_daemon(daemon, rig):
@@ -57,6 +59,6 @@ async def test_motion_ends_with_a_killed_daemon(daemon, rig):
         await play
 
 
-async def test_an_arm_has_one_driver(daemon, rig, capsys):
+async def test_an_arm_has_one_driver(daemon, rig, capfd):
     assert robot("jog", rig.port, "gripper", 5, "--calibration", rig.file) == 2
-    assert "busy" in capsys.readouterr().err
+    assert "busy" in capfd.readouterr().err

@@ -31,6 +31,7 @@ class So101(Device):
         self._ids = [joint.id for joint in self._calibration.values()]
         self._scales = [calibrations.Scale.of(*item) for item in self._calibration.items()]
         self._opened: Bus | None = None
+        self._write_alarms: dict[int, int] = {}  # for the next reading to report
 
     @property
     def _bus(self) -> Bus:
@@ -69,6 +70,7 @@ class So101(Device):
                     f"On {self._port}, {self._bus.name(servo)} reports the position "
                     f"{reply[reg.POSITION]}, which is outside one turn. Calibrate the arm again."
                 )
+        alarms = [replies[id].alarms | self._write_alarms.pop(id, 0) for id in self._ids]
         angles = map(calibrations.Scale.angle, self._scales, column(reg.POSITION))
         return Reading(
             joints=np.array(list(angles)),
@@ -76,9 +78,9 @@ class So101(Device):
             load=column(reg.LOAD) / reg.FULL_TORQUE,
             voltage=column(reg.VOLTAGE) / 10,
             alarms={
-                name: reg.alarm_text(replies[servo].alarms)
-                for name, servo in zip(JOINTS, self._ids, strict=True)
-                if replies[servo].alarms
+                name: reg.alarm_text(bits)
+                for name, bits in zip(JOINTS, alarms, strict=True)
+                if bits
             },
         )
 
@@ -86,7 +88,9 @@ class So101(Device):
         self._bus.broadcast(reg.GOAL, self._ticks(goal))
 
     def hold(self, goal: Floats) -> None:
-        self._bus.require(self._ids, self._bus.write(reg.GOAL, self._ticks(goal), _HOLD_SECONDS))
+        replies = self._bus.write(reg.GOAL, self._ticks(goal), _HOLD_SECONDS)
+        self._write_alarms = {servo: reply.alarms for servo, reply in replies.items()}
+        self._bus.require(self._ids, replies)
 
     def powered(self) -> bool:
         return any(reply[reg.TORQUE] for reply in self._read(reg.TORQUE, reg.TORQUE).values())

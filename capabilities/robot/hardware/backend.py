@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _AGE_PREFIX = "image_age."
 _UNITS = {"temperature": "degC", "load": "share of full torque", "voltage": "V"}
-_TRAVEL_SECONDS = 50.0
+_SECONDS = {"steer": 5.0, "travel": 50.0}
 
 
 class ArmBackend(Backend):
@@ -152,7 +152,7 @@ class ArmBackend(Backend):
     def _move(self, order: str, target: ArrayLike, stops: int) -> Message:
         self._check_cameras()
         target = np.clip(target, self._joints.low, self._joints.high)
-        state = self._ask(order, target=target, stops=stops, seconds=_TRAVEL_SECONDS)
+        state = self._ask(order, target=target, stops=stops, seconds=_SECONDS[order])
         self._sensed = state, time.monotonic() if state["fresh"] else 0.0
         return state
 

@@ -82,7 +82,7 @@ class Desk:
 
     def requests(self, seconds: float, *also: int) -> Iterator[Request]:
         """Those that have come. It waits for one, or for something to read in `also`."""
-        sockets = [*self._listeners, *self._connections]
+        sockets: list[Any] = [*self._listeners, *self._connections]
         ready, _, _ = select.select([*sockets, *also], [], [], max(seconds, 0))
         for peer in sockets:
             if peer in ready and peer in self._listeners:
@@ -97,17 +97,18 @@ class Desk:
     def _accept(self, listener: socket.socket) -> None:
         with contextlib.suppress(OSError):
             connection, _ = listener.accept()
-            if len(self._connections) < _MAX_CONNECTIONS:
+            room = _MAX_CONNECTIONS // (1 if is_trusted(connection) else 2)  # none crowds us out
+            if len(self._connections) < room:
                 connection.setblocking(False)
                 self._connections.append(connection)
             else:
                 connection.close()
 
     def _receive(self, connection: socket.socket) -> Request | None:
-        with contextlib.suppress(OSError, ValueError):
-            match json.loads(connection.recv(_PACKET_BYTES)):
-                case {"order": str(order), **arguments}:
-                    return Request(order, arguments, connection)
+        with contextlib.suppress(OSError, ValueError, RecursionError):
+            message = json.loads(connection.recv(_PACKET_BYTES))
+            if isinstance(message, dict) and "order" in message:
+                return Request(str(message.pop("order")), message, connection)
         self._connections.remove(connection)
         connection.close()
         return None

@@ -176,16 +176,18 @@ class Driver:
         pilot = self._pilot
         if pilot.goal is None:  # nothing was ever written, so nothing is to be undone
             return {}
-        pilot.require_reach()
         if park is None and release:
             park = pilot.found_limp_at
         try:
             if park is not None:
                 pose = np.where(pilot.grips, pilot.goal, park)
-                self.go_to(Travel(pilot, pose, pilot.guard.reaching(pose)), _PARK_SECONDS)
+                travel = Travel(pilot, pose, pilot.guard.reaching(pose))
+                if not (pilot.stopped and pilot.fresh and travel.is_near):
+                    self.go_to(travel, _PARK_SECONDS)
             elif release:
                 raise errors.WrongState("It was found with its torque on, and has no park= pose.")
         except errors.Error as error:
+            pilot.sense()
             # A fall is the lesser harm only beside a servo that is burning out.
             if not (release and (symptom := pilot.vitals.distress(pilot.reading))):
                 raise errors.WrongState(
@@ -203,7 +205,7 @@ class Driver:
         self._pilot.device.power_off()
 
     def _state(self) -> Message:
-        state = self._pilot.state() | {"barred": self._barred, "port": self._port}
+        state: Message = {**self._pilot.state(), "barred": self._barred, "port": self._port}
         if stop := state["stopped"]:
             remedy = f", or someone runs: capd robot clear {self._port}"
             stop["message"] = str(stopped_error(stop["reason"], remedy))

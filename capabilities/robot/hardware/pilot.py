@@ -59,11 +59,11 @@ class Pilot:
         self.require_reach()
         powered = self.device.powered()
         self.reading = self._before = self._read_patiently()
+        goal = self.reading.joints
         if powered and self.goal is not None:
-            self._settle(keep_grip=False)
-        else:
-            self.device.hold(self.reading.joints)
-            self.goal = self.reading.joints
+            goal = self._resting_goal(keep_grip=False)
+        self.device.hold(goal)  # even an unchanged one, as a servo may have started afresh
+        self.goal = goal
         if not powered:
             self.found_limp_at = self.reading.joints
         self.device.power_on()
@@ -99,7 +99,10 @@ class Pilot:
         self._refresh()
         if self.fresh:
             with contextlib.suppress(errors.Unavailable):
-                self._settle(keep_grip=keep_grip and not self.stopped)
+                goal = self._resting_goal(keep_grip=keep_grip and not self.stopped)
+                if (goal != self.goal).any():
+                    self.device.hold(goal)
+                self.goal, self._steered_at = goal, math.inf
 
     def stop(self, stop: Stop) -> None:
         if not self.stopped:
@@ -114,9 +117,6 @@ class Pilot:
             self.device.open()
         self.reading = self._before = self._read_patiently()
         self._read_at, self.fresh = time.monotonic(), True
-        if self.lost and self.goal is not None:  # the servos may have lost their power meanwhile
-            self.device.hold(self.reading.joints)
-            self.goal = self.reading.joints
         self.lost = ""
         if symptom := self.vitals.distress(self.reading):
             raise errors.WrongState(f"The stop cannot be cleared while {symptom.text}.")
@@ -148,17 +148,13 @@ class Pilot:
             "stops": self.stops,
         }
 
-    def _settle(self, *, keep_grip: bool) -> None:
+    def _resting_goal(self, *, keep_grip: bool) -> Floats:
         assert self.goal is not None
         position = self.reading.joints
         keep = np.abs(self.goal - position) < _SAG
         if keep_grip:
             keep |= self.grips & (np.abs(position - self._before.joints) < _STILL)
-        if not keep.all():
-            goal = np.where(keep, self.goal, position)
-            self.device.hold(goal)
-            self.goal = goal
-        self._steered_at = math.inf
+        return np.where(keep, self.goal, position)
 
     def _refresh(self) -> None:
         try:

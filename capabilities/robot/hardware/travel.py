@@ -22,6 +22,10 @@ class Travel:
         self._nearest = np.inf
         self._stalled = 0.0
 
+    @property
+    def is_near(self) -> bool:
+        return bool(self._missing().max() < _ARRIVED)
+
     def advance(self) -> bool:
         """Steers for one period. True once the arm is there; raises if it cannot get there."""
         pilot = self._pilot
@@ -30,10 +34,10 @@ class Travel:
         self._stalled += self._period
         if away.sum() < self._nearest - _PROGRESS:
             self._nearest, self._stalled = away.sum(), 0.0
-        missing = np.where(pilot.grips, 0, away)  # a gripper may have something in it
-        if self._stalled > _SETTLE_SECONDS and missing.max() < _ARRIVED:
+        if self._stalled > _SETTLE_SECONDS and self.is_near:
             return True
         if self._stalled > _PATIENCE_SECONDS:
+            missing = self._missing()
             pilot.hold(keep_grip=True)
             joint = self._guard.space.names[int(missing.argmax())]
             raise errors.WrongState(
@@ -46,3 +50,7 @@ class Travel:
             share = stride / np.abs(left).max()
             pilot.steer(self._pose if share >= 1 else pilot.goal + share * left, self._guard)
         return False
+
+    def _missing(self) -> Floats:
+        """A gripper does not count, as it may have something in it."""
+        return np.where(self._pilot.grips, 0, np.abs(self._pose - self._pilot.reading.joints))
