@@ -91,7 +91,7 @@ async def listed_tickets(browser):
         await (await control(browser, "link", "Next")).click()
 
 
-class HandOver(capd.Task):
+class ReassignTickets(capd.Task):
     """Find one person's open tickets in a list of several pages, and reassign each."""
 
     async def setup(self, s):

@@ -4,7 +4,7 @@ capd eval examples/workbench/env.py --agent reference
 """
 
 from arm_tasks import Handover, PickPlace, Push, Reach, Stack
-from browser_tasks import HELP_DESK, CloseDuplicate, HandOver
+from browser_tasks import HELP_DESK, CloseDuplicate, ReassignTickets
 from desktop_tasks import MoveContact, SaveOverdue
 from shell_tasks import RemoveDuplicates, RepairShop, SearchLogs
 
@@ -16,7 +16,7 @@ env = capd.Environment("workbench", [Shell(), Browser(), Desktop(), Robot.sim("s
 for task in (SearchLogs, RemoveDuplicates, RepairShop):
     env.task(task, timeout=600, capabilities=["shell"])
 
-for task in (HandOver, CloseDuplicate):
+for task in (ReassignTickets, CloseDuplicate):
     env.task(task, timeout=600, capabilities=["browser"])
 
 for task in (MoveContact, SaveOverdue):

@@ -16,7 +16,7 @@ async def daemon():
         yield launched
 
 
-@pytest.mark.parametrize("task", ["hand_over", "close_duplicate"])
+@pytest.mark.parametrize("task", ["reassign_tickets", "close_duplicate"])
 async def test_the_reference_scores_one_until_something_else_is_changed(daemon, task):
     async with daemon.session(seed=4) as s:
         await s.start(task)
@@ -33,7 +33,7 @@ async def test_the_reference_scores_one_until_something_else_is_changed(daemon, 
         assert path.rpartition("/")[2] in grade.reason
 
 
-@pytest.mark.parametrize("task", ["hand_over", "close_duplicate"])
+@pytest.mark.parametrize("task", ["reassign_tickets", "close_duplicate"])
 async def test_doing_nothing_scores_zero(daemon, task):
     async with daemon.session() as s:
         await s.start(task)
