@@ -51,7 +51,7 @@ async def stop_to_hold(adapter: Adapter) -> Series:
             await _in_motion(arm)
             asked = time.monotonic()
             await arm.stop()
-            samples.append(await _last_write(arm, asked))
+            samples.append(max(time.monotonic() - asked, await _last_write(arm, asked)))
             check(await chunk < 60 / _PERIOD, "The stop did not cut the chunk short.")
             await arm.clear()
     return {AS_SHIPPED: samples}
