@@ -10,7 +10,15 @@ from capd.graders import exact, numeric
     "answer",
     [
         *("I make it (12).", "12", "12.", "12.0", "+12", "012", "1.2e1", "24/2", "**12**", "$12"),
-        *("12cm", "x = 12, I think", "Not 11 but 12", "- 12", "10-12", "答案是12。", "\uff11\uff12"),
+        *(
+            "12cm",
+            "x = 12, I think",
+            "Not 11 but 12",
+            "- 12",
+            "10-12",
+            "答案是12。",
+            "\uff11\uff12",
+        ),
         *(r"\boxed{12} after 3 tries", r"\boxed{\frac{24}{2}}", "Well...12", "So--12"),
     ],
 )

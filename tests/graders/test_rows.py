@@ -76,7 +76,9 @@ async def test_rows_are_played_and_graded_by_the_rewards_that_they_list(daemon, 
         {**ROW, "variables": {"most": 1}},
         {"task": "seeded", "rewards": ["saved"]},
     ]
-    run = await capd.evals.run(daemon, agent, tasks=task_file(tmp_path, *rows), parallel=1)
+    run = await capd.evals.run(
+        daemon, agent, tasks=task_file(tmp_path, *rows), parallel=1, out=tmp_path / "run"
+    )
     assert [episode.reward for episode in run.episodes] == [1, 0.25, 0, 1]
     assert prompts[0] == [{"role": "user", "content": "What is 5 + 7? $$x$ costs $5."}]
     assert [part["name"] for part in run.episodes[0].parts] == ["accuracy", "brief"]

@@ -130,7 +130,8 @@ async def test_capd_ssh_prints_a_config_that_lasts_until_it_is_stopped(daemon, s
     await eventually(lambda: not any(temporary.iterdir()))
 
 
-async def test_a_command_line_agent_gets_its_prompt_as_data(daemon):
+async def test_a_command_line_agent_gets_its_prompt_as_data(daemon, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # for the run folders
     tasks = [{"task": "leave", "args": {"word": "it's $(touch x) \"; exit 9\n`y`"}}]
 
     async def play(line, **args):

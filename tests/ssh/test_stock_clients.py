@@ -122,6 +122,8 @@ async def test_ports_are_forwarded_into_the_session_and_nowhere_else(s, e, run):
         with pytest.raises(BlockingIOError):
             outside.accept()
     assert (await fetch("elsewhere.invalid:8000")).returncode == 255
+    reverse = ["-o", "ExitOnForwardFailure=yes", "-R", "9000:localhost:9"]
+    assert b"forwarding failed" in (await run("ssh", *reverse, *e.command[1:], "true")).stderr
 
 
 async def test_keys_belong_to_one_session_and_role_and_are_removed(daemon, s, run):

@@ -1,5 +1,6 @@
 """A task: arguments, a scene, a grader and a reference solution."""
 
+import dataclasses
 import functools
 import inspect
 import random
@@ -64,8 +65,12 @@ def args_of(task: Task) -> dict[str, Any]:
     return {name: msgspec.to_builtins(getattr(task, name)) for name in names}
 
 
-@functools.cache
 def arguments_of(task: type) -> Arguments:
+    return _read_arguments(task)  # to a type checker, the cache itself refuses a task's class
+
+
+@functools.cache
+def _read_arguments(task: type) -> Arguments:
     types = {
         name: hint
         for name, hint in typing.get_type_hints(task, include_extras=True).items()
@@ -79,4 +84,12 @@ def arguments_of(task: type) -> Arguments:
             )
         types.pop(name, None)
     defaults = {name: getattr(task, name) for name in types if hasattr(task, name)}
+    fields = {**getattr(task, "__dataclass_fields__", {}), **defaults}
+    for name, field in fields.items():
+        if name in types and isinstance(field, dataclasses.Field):
+            defaults.pop(name, None)
+            if field.default_factory is not dataclasses.MISSING:
+                defaults[name] = field.default_factory()
+            elif field.default is not dataclasses.MISSING:
+                defaults[name] = field.default
     return Arguments(f"the task {default_name(task)}", types, defaults)
