@@ -2,7 +2,6 @@
 
 import asyncio
 import dataclasses
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +13,7 @@ from capd.core.image import Image
 from capd.harnesses.agents import pictures
 from capd.harnesses.agents.base import TRANSCRIPT, Transcript
 from capd.harnesses.agents.choosing import choose_harnesses
-from capd.harnesses.agents.conversation import Call, Exchange, History, Result
+from capd.harnesses.agents.conversation import Call, Exchange, History, Result, object_or_empty
 from capd.harnesses.agents.model import Model, Offer
 from capd.harnesses.attaching import attach
 from capd.harnesses.computer.shown import ShownScreen
@@ -95,10 +94,8 @@ class ToolLoop:
 
     async def _run(self, call: Call, kit: Kit, detailed: bool) -> Result:
         given = await kit.call(call.name, call.arguments)
-        text, details = json_text.encodable(given.text), {}
-        if detailed and text.startswith("{"):  # and else it is the kit's own complaint
-            details = json.loads(text)
-            text = details.pop("text", text)
+        details = object_or_empty(given.text) if detailed else {}  # the kit's complaints are text
+        text = json_text.encodable(details.pop("text", given.text))
         images, notes = await self._shown(given.images)
         text = "\n".join(filter(None, (self._limited(text), *notes)))
         return Result(call, text, given.is_error, images, self._limited(details))

@@ -26,12 +26,12 @@ _OWN_DOING = {
     "refused": re.compile(r"content_filter|content filtering|_policy_violation|invalid_prompt"),
     "bad_reply": re.compile(r"tool_use_failed|(failed to parse|error parsing) tool call", re.I),
 }
-# Gemini says "quota" of a minute's rate limit too, so only the limit's name tells.
 _SPENT = re.compile(
     r"insufficient_quota|billing_(error|hard_limit|not_active)|credit balance is too low|"
-    r"reached your specified .{0,20}usage limits|credits are depleted|spending cap|"
-    r"PerDay|per day"
+    r"reached your specified .{0,20}usage limits|credits are depleted|spending cap"
 )
+# Gemini says "quota" of a minute's rate limit too, so only the limit's name tells.
+_DAILY_LIMIT = re.compile(r'"quotaId": *"[^"]*PerDay')
 _LONGEST_RETRY_AFTER = 600.0
 
 
@@ -91,22 +91,21 @@ class Server:
         """For a refusal that is the model's own doing. Any other is raised."""
         status, text = response.status, response.text
         said = self._tell(f"answered {status}:", text)
-        wait = _asked_wait(response)
-        passing = wait is not None and wait <= _LONGEST_RETRY_AFTER and "per day" in text
-        if status == 402 or (status < 500 and _SPENT.search(text) and not passing):
-            raise OutOfQuota(f"The account's quota is spent. {said} Add to it, or wait for more.")
         if status == 413:
             return "context_full"
         if status in (400, 422, 500):
             for reason, wording in _OWN_DOING.items():
                 if wording.search(text):
                     return reason
+        if status == 402 or (status < 500 and (_SPENT.search(text) or _DAILY_LIMIT.search(text))):
+            raise OutOfQuota(f"The account's quota is spent. {said} Add to it, or wait for more.")
         if status in (401, 403) or "API_KEY_INVALID" in text:
             raise errors.Unauthenticated(f"{said} Check {self.key_variable}.")
         if status == 404:
             raise errors.Unavailable(f"{said} Check the model's name, and the path in base_url.")
         if status < 500 and status not in (408, 409, 429):
             raise errors.Unavailable(said)
+        wait = _asked_wait(response)
         if wait and wait > _LONGEST_RETRY_AFTER:
             kind = OutOfQuota if status == 429 else errors.Unavailable
             raise kind(f"{said} It takes no more requests for {wait:.0f} s.")

@@ -29,7 +29,7 @@ def play(daemon, scripted, monkeypatch):
     monkeypatch.setenv("UV_CACHE_DIR", os.environ.get("UV_CACHE_DIR") or _uv_cache())
     monkeypatch.setenv("XDG_CACHE_HOME", str(ROOT / ".venv-cache"))
 
-    async def play(kind, *script, task="hand_over", **limits):
+    async def play(kind, *script, task="reassign_tickets", **limits):
         server = scripted(kind, *script)
         model = server.model if kind == "chat" else f"{kind}:{server.model}"
         args = {**server.agent_args, "retries": 0}
@@ -60,8 +60,8 @@ class Clerk:
         self.left = None
 
     def __call__(self, request):
-        said = request["messages"][-1]["content"]
-        said = "".join(part.get("text", "") for part in said)
+        said = request["messages"][1]["content"]
+        said = said if isinstance(said, str) else "".join(part.get("text", "") for part in said)
         page = said.rpartition("<browser_state>")[2]
         taking, leaving = re.search(r"give (\w+) each of (\w+)'s", said).groups()
         if "status=open" not in said:

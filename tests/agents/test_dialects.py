@@ -27,7 +27,7 @@ _NESTED = {
 }
 _TREE = {"type": "object", "properties": {"twigs": {"type": "array", "items": {"$ref": "#"}}}}
 _DOUBLING = {
-    f"d{n}": {"type": "object", "properties": dict.fromkeys("abc", {"$ref": f"#/$defs/d{n + 1}"})}
+    f"d{n}": {"type": "object", "properties": {key: {"$ref": f"#/$defs/d{n + 1}"} for key in "abc"}}
     for n in range(40)
 }
 SCHEMAS = {

@@ -1,5 +1,6 @@
 """A real model, of 135M parameters, under llama.cpp's server."""
 
+import json
 import os
 import shutil
 import socket
@@ -64,26 +65,32 @@ async def url(tmp_path_factory):
             server.kill()
 
 
-async def play(daemon, url, text, **args):
-    tasks = [{"task": "touch", "args": {"text": text}}]
-    args = {"base_url": url, "temperature": 0, "max_tokens": 80, **args}
+def example(id, command):
+    function = {"name": "bash", "arguments": json.dumps({"command": command})}
+    call = {"id": id, "type": "function", "function": function}
+    return [
+        {"role": "user", "content": f"Run: {command}"},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": id, "content": "[no output]"},
+        {"role": "assistant", "content": "Done."},
+    ]
+
+
+async def play(daemon, url, **task_args):
+    tasks = [{"task": "touch", "args": task_args}]
+    args = {"base_url": url, "temperature": 0, "max_tokens": 60, "max_turns": 3}
     result = await run(daemon, "chat:smol", tasks=tasks, agent_args=args, timeout=600)
-    return result.episodes[0], list(result.trace(result.episodes[0]))
+    return result.episodes[0]
 
 
 async def test_its_tool_calls_run_and_it_is_graded(daemon, url):
-    # A model this small answers in prose, unless the server holds it to a call.
-    forced = {"tool_choice": "required", "parallel_tool_calls": False}
-    text = 'Call the bash function with the command "touch out".'
-    episode, trace = await play(daemon, url, text, max_turns=2, extra_body=forced)
-    assert (episode.status, episode.error) == ("graded", None)
+    examples = example("a", "mkdir logs") + example("b", "rm old.txt")  # one this small needs them
+    episode = await play(daemon, url, text="Run: touch out", earlier=examples)
+    assert (episode.error, episode.reward, episode.stop_reason) == (None, 1, "done")
     assert episode.steps >= 1
     assert episode.input_tokens > 1000 > episode.output_tokens > 0
-    roles = [line["message"]["role"] for line in trace if line["type"] == "message"]
-    assert roles[:4] == ["user", "assistant", "tool", "assistant"]
-    print(episode, [line["message"] for line in trace if line["type"] == "message"])
 
 
 async def test_its_full_context_window_is_graded(daemon, url):
-    episode, _ = await play(daemon, url, "word " * 5000)
+    episode = await play(daemon, url, text="word " * 5000)
     assert (episode.status, episode.stop_reason) == ("graded", "context_full")

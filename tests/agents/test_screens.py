@@ -59,12 +59,13 @@ async def test_an_older_claude_is_told_the_size_of_its_screenshots(play):
         return Use("computer", {"action": action, **arguments})
 
     def act(request):
-        click = use("left_click", coordinate=red_spot(request), key="shift")
-        return Reply(click, use("type", text="hello\n"), use("screenshot"))
+        click = use("left_click", coordinate=red_spot(request))
+        return Reply(click, use("type", text="hello\n"), use("left_click", key="shift"))
 
     script = Reply(use("screenshot")), act, Reply("")
     played = await play("anthropic:claude-opus-4-5", *script, task="window")
     assert played.ending == (1, "done")
+    assert played.results[-1] == "Done."
     tool = played.server.requests[0]["tools"][0]
     size = (tool["display_width_px"], tool["display_height_px"])
     assert size == images_in(played.server.requests[1])[0].size == (1280, 800)
@@ -86,7 +87,7 @@ async def test_claude_works_a_browser_by_pixel_and_by_reference(play):
     def by_reference(request):
         found = request["messages"][-1]["content"][-1]["content"][0]["text"]
         size = {"type": "ref", "ref": re.search(r"ref=(\w+)", found)[1]}
-        word = {"type": "ref", "ref": re.findall(r"Word[^\n]*?ref=(\w+)", json.dumps(request))[-1]}
+        word = {"type": "ref", "ref": re.search(r"textbox.*?ref=(\w+)", json.dumps(request))[1]}
         return Reply(
             browser("form_input", target=size, value="L"),
             browser("left_click", target=word),

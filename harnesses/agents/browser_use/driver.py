@@ -90,6 +90,8 @@ async def main() -> None:
         step_timeout=_NO_LIMIT,
         enable_signal_handler=False,
     )
+    # A download's path is the session's. On this side, it would name some file of the runner's.
+    agent.has_downloads_path = False
     history = await agent.run(max_steps=job["max_turns"], on_step_end=after_step)
     await parent.ask("end", done=history.is_done(), answer=history.final_result() or "")
 

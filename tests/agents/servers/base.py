@@ -84,7 +84,10 @@ class ScriptedServer(ThreadingHTTPServer):
         self.heads.append((path, headers))
         if refusal := self.refusal(request, path, headers):
             return Fails(400, refusal)
-        step = step(request) if callable(step) else step
+        try:
+            step = step(request) if callable(step) else step
+        except Exception as error:
+            return Fails(400, f"the script failed: {error!r}")
         return Raw(200, self.render(step, request)) if isinstance(step, Reply) else step
 
 
