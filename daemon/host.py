@@ -29,6 +29,7 @@ class CapabilityHost:
     limits: Limits
     secrets: Vault
     workers: Workers
+    isolated: bool
 
     async def start_worker(self, name: str, main: Callable[[Any, socket.socket], None]) -> Worker:
         return await self.workers.start(name, main, self.capability)
@@ -67,6 +68,10 @@ class Facilities:
     def first(self) -> tuple[str, ...]:
         """The capabilities that must be ready before the others reach the sandbox."""
         return tuple(name for name, one in self.loaded.capabilities.items() if one.comes_first)
+
+    @cached_property
+    def standing_by(self) -> tuple[str, ...]:
+        return tuple(name for name, one in self.loaded.capabilities.items() if one.stands_by)
 
     @cached_property
     def physical(self) -> tuple[str, ...]:

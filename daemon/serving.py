@@ -87,7 +87,8 @@ async def _run(
         openers: dict[str, OpenService] = {}
         for name, capability in loaded.capabilities.items():
             own, vault = scratch / f"of-{name}", loaded.environment.secrets
-            host = CapabilityHost(name, loaded.file.parent, own, limits, vault, workers)
+            isolated = not settings.unisolated
+            host = CapabilityHost(name, loaded.file.parent, own, limits, vault, workers, isolated)
             host.scratch.mkdir()
             try:
                 openers[name] = await stack.enter_async_context(capability.serve(host))

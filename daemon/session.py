@@ -124,6 +124,8 @@ class LiveSession:
 
     async def enter_sandbox(self, call: Call) -> None:
         """Returns when what comes first is ready for a call that reaches the sandbox."""
+        for name in self.facilities.standing_by:
+            await self.world.service(name)
         for name in self.facilities.first:
             if name == call.capability:
                 return

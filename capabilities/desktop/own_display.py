@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from capd.capabilities.desktop import programs
 from capd.capabilities.desktop.display import Program
+from capd.capabilities.desktop.door import Door
 from capd.capabilities.desktop.x11.capture import SharedMemory
 from capd.capabilities.desktop.x11.connection import Connection, Lost, Refused
 from capd.capabilities.desktop.x11.screen import XScreen
@@ -42,6 +43,9 @@ class _Started:
         self._output: Capture | None = output
         self._drains = drains
         self._exit = asyncio.create_task(self._record_exit())
+
+    def at_exit(self, call: Callable[[], None]) -> None:
+        self._exit.add_done_callback(lambda _: call())
 
     async def ended(self, within: float | None) -> bool:
         await asyncio.wait([self._exit], timeout=within)
@@ -77,6 +81,7 @@ class OwnDisplay:
         self._sandbox = sandbox
         self._recipe = recipe
         self._number = recipe.number
+        self.door = Door(sandbox, self._socket("X"))
         self._drains = Drains(most_programs)
         self._server: _Started | None = None
         self._manager: _Started | None = None
@@ -87,13 +92,16 @@ class OwnDisplay:
         return f":{self._number}"
 
     async def open(self, note: Callable[[str], None]) -> XScreen:
-        # Another X server, the agent's for one, may have taken the usual number.
-        for number in (self._recipe.number, programs.spare_number()):
+        # Not every build of Xvnc can take over a socket, so the second try is without the door.
+        # Where sessions are not isolated, another one may have taken the usual number.
+        usual = [self._recipe.number] * (2 if self.door.listener else 1)
+        for number in (*usual, programs.spare_number()):
             await self._stop()
             self._number = number
             try:
                 screen = await self._start()
             except (Lost, Refused, errors.NotFound, errors.Timeout) as error:
+                self.door.close()
                 failure = await self._fate(str(error))
                 if isinstance(error, errors.Timeout):
                     break
@@ -133,6 +141,7 @@ class OwnDisplay:
         return await self._sandbox.connect(self._socket("vnc"))
 
     async def close(self) -> None:
+        await self.door.retire()
         try:
             if self._server:  # so that it removes its sockets, where /tmp is not the session's own
                 await self._server.process.signal(signal.SIGTERM)
@@ -154,7 +163,11 @@ class OwnDisplay:
             stack.callback(os.close, reader)
             try:
                 argv = [*self._recipe.server, self.name, *vnc]
-                self._server = await self._spawn(argv, Role.CONTROLLER, stdout=writer)
+                with self.door.handing_over(argv) as (argv, more):
+                    self._server = await self._spawn(
+                        argv, Role.CONTROLLER, stdout=writer, more=more
+                    )
+                self._server.at_exit(self.door.watch)
             finally:
                 os.close(writer)
             said = asyncio.StreamReader(limit=16)
@@ -170,7 +183,9 @@ class OwnDisplay:
         self._memory = SharedMemory(x)
         screen = await XScreen.open(x, self._memory.grab)
         try:
-            await self._start_manager(screen)
+            # A window that came before its manager has not been given the keyboard.
+            if await self._start_manager(screen) and (early := await screen.windows.ids()):
+                await screen.windows.focus(early[-1])
         except BaseException:
             x.close()
             raise
@@ -202,12 +217,13 @@ class OwnDisplay:
         cwd: str | None = "/",
         stdin: int | None = None,
         stdout: int | None = None,
+        more: Sequence[int] = (),
     ) -> _Started:
         reader, writer = open_pipe()
         output = Capture(reader, _SAID_BYTES)
         try:
             with open(os.devnull, "rb", buffering=0) as null:
-                fds = [stdin or null.fileno(), stdout or writer, writer]
+                fds = [stdin or null.fileno(), stdout or writer, writer, *more]
                 process = await self._sandbox.spawn(argv, role=role, fds=fds, cwd=cwd, env=env)
         except BaseException:
             self._drains.adopt(output)

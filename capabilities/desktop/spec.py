@@ -55,6 +55,7 @@ class Desktop(Capability):
         self._size = checked_size("Desktop(size=)", (1280, 800) if size is None else size)
         self._programs = programs
         self._display = display
+        self.stands_by = not display
         self.endpoints = {} if display else {"vnc": "vnc://{host}:{port}"}
 
     def sandbox_needs(self, folder: Path) -> SandboxNeeds | None:
@@ -93,7 +94,9 @@ class Desktop(Capability):
 
             async def open_service(world: World) -> Service:
                 own = OwnDisplay(await world.sandbox(), recipe, host.limits.processes)
-                return DesktopService(own, self._programs)
+                service = DesktopService(own, self._programs)
+                await own.door.open(service.ensure_display)
+                return service
 
         yield open_service
 

@@ -129,6 +129,16 @@ class SessionSandbox:
         except TimeoutError:
             raise Timeout(f"What listens on {address!r} in the session does not accept.") from None
 
+    async def listen(self, name: str) -> socket.socket | None:
+        with contextlib.suppress(Refused, OSError), contextlib.ExitStack() as on_failure:
+            (fd,) = await self._open("open_socket", int(socket.AF_UNIX))
+            listener = on_failure.enter_context(socket.socket(fileno=fd))
+            listener.bind(f"\0{name}")
+            listener.listen()
+            on_failure.pop_all()
+            return listener
+        return None
+
     async def open_read(self, path: str) -> int:
         return descriptors(await self._file_call("read", "open_read", path))[0]
 

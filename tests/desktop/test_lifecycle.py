@@ -113,12 +113,22 @@ async def test_a_dead_window_manager_is_restarted_with_a_note(s):
     assert [window.title for window in await s.desktop.windows()] == ["typed"]
 
 
-async def test_a_taken_display_number_is_reported(s):
-    await s.shell.run(
-        "Xvnc $DISPLAY -rfbport -1 -noreset -extension GLX & until xset q; do sleep 0.05; done"
-    )
-    assert "DISPLAY is now" in (await s.desktop.screenshot()).notes[0]
-    await terminal(s)
+async def test_the_first_program_that_wants_the_display_starts_it(s):
+    assert not (await s.shell.run("pgrep -x 'Xvnc|Xtigervnc|openbox'")).stdout
+    await s.shell.spawn(["xterm", "-e", "sh", "-c", "stty -icanon; cat > typed"])
+    await eventually(lambda: s.files.exists("typed"))
+    await eventually(s.desktop.windows)
+    await s.desktop.type("here.")
+    assert await received(s, ".") == "here."
+
+    await s.shell.run(f"kill -9 {await x_server(s)}")
+    assert (await s.shell.run("xset q")).exit_code == 0
+    assert "SIGKILL" in (await s.desktop.screenshot()).notes[0]
+
+
+async def test_a_program_does_not_wait_for_a_desktop_that_cannot_start(s):
+    result = await s.shell.run("rm $(readlink -f $(which Xvnc)); xset q")
+    assert "unable to open display" in result.stderr
 
 
 async def test_a_grader_sees_an_empty_desktop_where_the_agent_killed_it(s):
@@ -214,6 +224,7 @@ async def test_unisolated_sessions_still_get_a_desktop_each(serve):
     daemon = await serve(source(), unisolated=True)
     async with daemon.session() as a, daemon.session() as b:
         await terminal(a)
+        assert "DISPLAY is now" in (await b.desktop.screenshot()).notes[0]
         assert await b.desktop.windows() == []
         socket = Path("/tmp/.X11-unix", (await a.shell.run("printf X${DISPLAY#:}")).stdout)
         assert socket.exists()

@@ -136,6 +136,10 @@ class Host(Protocol):
     def limits(self) -> Limits: ...
 
     @property
+    def isolated(self) -> bool:
+        """False under `--unisolated`, where sandboxes hide nothing from each other."""
+
+    @property
     def secrets(self) -> Vault:
         """The environment's. Mask them in what an agent is told."""
 
@@ -225,6 +229,8 @@ class Capability(abc.ABC):
     comes_first: ClassVar[bool] = False
     """If the task grants it, it starts and is `ready` before any other call reaches the sandbox.
     Several start in the environment's order. In a clean room it waits for a call of its own."""
+    stands_by = False
+    """Its service, which must be cheap to open, opens before any call reaches the sandbox."""
     physical = False
     """It is one real thing. If the task grants it, setup waits for `take_turn`, and `ready` is
     asked after setup and before grading. Clients renew such a session several times a second."""

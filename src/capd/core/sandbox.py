@@ -105,6 +105,9 @@ class Sandbox(Protocol):
         """A non-blocking stream to a loopback port or a Unix socket's path. Raises `NotFound`
         when nothing listens there."""
 
+    async def listen(self, name: str) -> socket.socket | None:
+        """A socket that listens at an abstract name in the sandbox. None if the name is taken."""
+
     async def open_read(self, path: str) -> int:
         """Opens a regular file, and never waits, whatever is at the path."""
 
