@@ -171,8 +171,10 @@ async def calculate(page, instruction):
 
 @solves("copy-paste")
 async def copy_by_keyboard(page, instruction):
-    await page.click("textbox")
-    await page.browser.key("ctrl+a ctrl+c Tab ctrl+v")
+    empty, source = sorted(await page.nodes("textbox"), key=lambda box: box.name)
+    for box, keys in ((source, "ctrl+a ctrl+c"), (empty, "ctrl+v")):
+        await page.browser.click(*box.centre)
+        await page.browser.key(keys)
     await page.submit()
 
 
