@@ -10,17 +10,20 @@ import asyncio
 import functools
 import importlib
 import inspect
+import os
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from typing import Any
 
 from capd.client import daemon as _daemon
+from capd.core import errors
 from capd.core.opening import Opening
 
 __all__ = ["connect", "evals", "harnesses", "launch"]
 
 _starting = threading.Lock()
 _END = object()
+_THREAD = "capd-sync"
 
 
 class _Blocking:
@@ -56,15 +59,22 @@ class _Blocking:
 
 
 @functools.cache
-def _background_loop() -> asyncio.AbstractEventLoop:
+def _background_loop(pid: int) -> asyncio.AbstractEventLoop:
+    """One for each process, since a fork leaves the thread behind."""
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="capd-sync", daemon=True).start()
+    threading.Thread(target=loop.run_forever, name=_THREAD, daemon=True).start()
     return loop
 
 
 def _wait(work: Coroutine[Any, Any, Any]) -> Any:
+    if threading.current_thread().name == _THREAD:
+        work.close()
+        raise errors.WrongState(
+            "capd.sync cannot be called from async code that capd.sync is running, such as an "
+            "agent. Use the async API there, or asyncio.to_thread."
+        )
     with _starting:
-        loop = _background_loop()
+        loop = _background_loop(os.getpid())
     future = asyncio.run_coroutine_threadsafe(work, loop)
     try:
         return future.result()
@@ -89,6 +99,8 @@ def _blocking(function: Callable[..., Any]) -> Callable[..., Any]:
 def _wrap(value: Any) -> Any:
     if inspect.isasyncgen(value):
         return _iterate(value)
+    if type(value) is list and value and _has_async_methods(type(value[0])):
+        return [_wrap(item) for item in value]
     kind: type = type(value)
     return _Blocking(value) if _has_async_methods(kind) else value
 

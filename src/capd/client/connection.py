@@ -6,12 +6,13 @@ import itertools
 import os
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, Callable
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 import grpc
 import grpc.aio
 from google.protobuf.message import Message
 
+from capd.client.channels import Channels, Lane, LoopChannel
 from capd.core import errors
 from capd.core.capability import Response
 from capd.core.encoded import fields
@@ -37,18 +38,13 @@ _MAX_IDLE_LANES = 64
 _LARGE_BYTES = 1 << 16
 _CANCEL = "/capd.v1.Session/Cancel"
 
-# An open Daemon.Calls stream. It carries one call at a time, so none waits behind another.
-_Lane: TypeAlias = "grpc.aio.StreamStreamCall[bytes, bytes]"
-
 
 class Connection:
     def __init__(self, target: str, obituary: Callable[[], str | None] = lambda: None) -> None:
         """`obituary` says how the daemon ended, if the caller can know that it has."""
         self.target = target
         self._obituary = obituary
-        self._channel = grpc.aio.insecure_channel(target, options=CHANNEL_OPTIONS)
-        self._open_lane: Any = self._channel.stream_stream("/capd.v1.Daemon/Calls")
-        self._idle: list[_Lane] = []
+        self._channels = Channels(target, CHANNEL_OPTIONS)
         self.name = os.urandom(9).hex()
         """How its request ids start."""
         self._sent = itertools.count()
@@ -108,8 +104,9 @@ class Connection:
         response: type[Response],
     ) -> AsyncGenerator[Response, None]:
         self._require_open()
-        await self._await_reconnection()
-        open_call: Any = self._channel.stream_stream(path)
+        channel = self._channels.current().channel
+        await self._await_reconnection(channel)
+        open_call: Any = channel.stream_stream(path)
         call = open_call(metadata=envelope.to_metadata())
         sender = asyncio.create_task(_send(call, request))
         try:
@@ -131,29 +128,30 @@ class Connection:
             sender.cancel()
 
     async def close(self) -> None:
-        if self._cancels:
-            await asyncio.wait(self._cancels)
+        loop = asyncio.get_running_loop()
+        if cancels := [task for task in tuple(self._cancels) if task.get_loop() is loop]:
+            await asyncio.wait(cancels)
         self._closed = True
-        self._idle.clear()
-        await self._channel.close()
+        await self._channels.close()
 
     async def _exchange(self, frame: bytes, envelope: Envelope) -> bytes:
         """Sends a call until it is answered. Its request id keeps it from acting twice."""
         give_up = 0.0
         while True:
             self._require_open()
+            here = self._channels.current()
             try:
-                return await self._exchange_once(frame, envelope)
+                return await self._exchange_once(here, frame, envelope)
             except errors.Unavailable:
-                self._idle.clear()
+                here.idle.clear()
                 now = time.monotonic()
                 if not self._reached or self._obituary() or 0 < give_up < now:
                     raise
                 await asyncio.sleep(0.05 if give_up else 0)
                 give_up = give_up or now + _RECONNECT_SECONDS
 
-    async def _exchange_once(self, frame: bytes, envelope: Envelope) -> bytes:
-        lane = self._idle.pop() if self._idle else self._open_lane(metadata=envelope.to_metadata())
+    async def _exchange_once(self, here: LoopChannel, frame: bytes, envelope: Envelope) -> bytes:
+        lane = here.idle.pop() if here.idle else here.open_lane(metadata=envelope.to_metadata())
         try:
             await _write(lane, frame)
             reply = await lane.read()
@@ -167,18 +165,18 @@ class Connection:
         if not isinstance(reply, bytes):
             raise self._unavailable("it ended the stream")
         self._reached = True
-        if len(self._idle) < _MAX_IDLE_LANES:
-            self._idle.append(lane)
+        if len(here.idle) < _MAX_IDLE_LANES:
+            here.idle.append(lane)
         else:
             lane.cancel()
         return reply
 
-    async def _await_reconnection(self) -> None:
+    async def _await_reconnection(self, channel: grpc.aio.Channel) -> None:
         """A stream is not sent twice, so it waits for a dropped connection to come back."""
-        if self._channel.get_state(True) is not grpc.ChannelConnectivity.READY:
+        if channel.get_state(True) is not grpc.ChannelConnectivity.READY:
             with contextlib.suppress(TimeoutError):
                 patience = 0 if self._obituary() else _RECONNECT_SECONDS
-                await asyncio.wait_for(self._channel.channel_ready(), patience)
+                await asyncio.wait_for(channel.channel_ready(), patience)
 
     async def _cancel(self, envelope: Envelope, request_id: str) -> None:
         request = daemon_pb2.CancelRequest(request_id=request_id)
@@ -217,7 +215,7 @@ def _is_cancelling() -> bool:
     return task is not None and task.cancelling() > 0
 
 
-async def _write(call: _Lane, frame: bytes) -> bool:
+async def _write(call: Lane, frame: bytes) -> bool:
     """False if the call has ended. The next read says why."""
     try:
         await call.write(frame)
@@ -226,7 +224,7 @@ async def _write(call: _Lane, frame: bytes) -> bool:
     return True
 
 
-async def _send(call: _Lane, request: Message | AsyncIterable[Message]) -> None:
+async def _send(call: Lane, request: Message | AsyncIterable[Message]) -> None:
     try:
         if isinstance(request, Message):
             await _write(call, request.SerializeToString())

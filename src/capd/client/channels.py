@@ -1,0 +1,72 @@
+"""A gRPC channel for each event loop that calls, since a channel works on one loop only."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import grpc
+import grpc.aio
+
+from capd.core import errors
+
+# An open Daemon.Calls stream. It carries one call at a time, so none waits behind another.
+Lane: TypeAlias = "grpc.aio.StreamStreamCall[bytes, bytes]"
+
+_opened_by: "dict[LoopChannel, int]" = {}  # the process that made each open channel
+
+
+class LoopChannel:
+    """It closes when it is told to, or when its loop ends as `asyncio.run` ends one."""
+
+    def __init__(self, target: str, options: Sequence[tuple[str, int]]) -> None:
+        self.channel = grpc.aio.insecure_channel(target, options=options)
+        self.open_lane: Any = self.channel.stream_stream("/capd.v1.Daemon/Calls")
+        self.idle: list[Lane] = []
+        self.closing = asyncio.Event()
+        # Unlike a bare task, it does not complain when the program exits with it pending.
+        self.life = asyncio.gather(self._live())
+        _opened_by[self] = os.getpid()
+
+    async def _live(self) -> None:
+        with contextlib.suppress(asyncio.CancelledError):
+            await self.closing.wait()
+        self.closing.set()
+        del _opened_by[self]
+        while self.idle:
+            self.idle.pop().cancel()
+        # gRPC logs a traceback for what completes after its loop has closed. This completes at
+        # once, behind the lanes.
+        await self.channel.wait_for_state_change(grpc.ChannelConnectivity.SHUTDOWN)
+        await self.channel.close()
+
+
+class Channels:
+    def __init__(self, target: str, options: Sequence[tuple[str, int]]) -> None:
+        self._target = target
+        self._options = options
+        self._by_loop: dict[asyncio.AbstractEventLoop, LoopChannel] = {}
+
+    def current(self) -> LoopChannel:
+        loop = asyncio.get_running_loop()
+        here = self._by_loop.get(loop)
+        if here is None or here.closing.is_set():
+            if set(_opened_by.values()) - {os.getpid()}:
+                raise errors.Unsupported(
+                    "This process was forked from one that is connected to a daemon, and gRPC "
+                    'does not survive that. Start it with multiprocessing.get_context("spawn").'
+                )
+            for other in list(self._by_loop):
+                if other.is_closed():
+                    self._by_loop.pop(other, None)
+            here = self._by_loop[loop] = LoopChannel(self._target, self._options)
+        return here
+
+    async def close(self) -> None:
+        channels, self._by_loop = self._by_loop, {}
+        for loop, channel in channels.items():
+            with contextlib.suppress(RuntimeError):  # its loop has closed
+                loop.call_soon_threadsafe(channel.closing.set)
+        if here := channels.get(asyncio.get_running_loop()):
+            await asyncio.wait([here.life])
