@@ -21,7 +21,7 @@ from capd.core.thinking import without_thinking
 from capd.daemon.workers import task_state
 from capd.daemon.workers.errands import Errand
 from capd.environment.loading import LoadedEnvironment
-from capd.environment.task import Task
+from capd.environment.task import Task, arguments_of
 from capd.protos import daemon_pb2
 
 
@@ -71,7 +71,9 @@ def main(loaded: LoadedEnvironment, daemon: socket.socket) -> None:
 
 
 def _build(loaded: LoadedEnvironment, job: Job, session: Session) -> Task:
-    task = loaded.tasks[job.task].cls(**job.args) if job.task else Task()
+    cls = loaded.tasks[job.task].cls if job.task else None
+    # A dataclass has an `__init__` of its own, which does not convert JSON to its types.
+    task = cls(**arguments_of(cls).check(job.args)) if cls else Task()
     task.seed, task.rng = job.seed, random.Random(job.seed)
     if job.state:
         task_state.restore(task, job.state, session)

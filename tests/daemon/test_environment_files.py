@@ -58,3 +58,20 @@ async def test_a_file_from_windows_with_modules_beside_it_loads(tmp_path):
         (row,) = (await daemon.manifest()).taskset
         await s.start(row.task, row.args)
         assert (await s.grade()).reward == 0.5
+
+
+@pytest.mark.parametrize("decorator", ["", "@dataclass\n"])
+async def test_arguments_keep_their_types_and_a_fields_default(tmp_path, decorator):
+    (tmp_path / "env.py").write_text(
+        f"from dataclasses import dataclass, field\n{ENV}@env.task\n{decorator}"
+        "class T(capd.Task):\n"
+        "    names: dict[int, str] = field(default_factory=lambda: {1: 'a'})\n"
+        "    pair: tuple[int, int] = field(default=(1, 2))\n"
+        + HOOKS.replace("'Go.'", "repr((self.names, self.pair))")
+        + "tasks = [T()]\n"
+    )
+    async with capd.launch(tmp_path / "env.py") as daemon:
+        (row,) = (await daemon.manifest()).taskset
+        for args in (row.args, {}):
+            async with daemon.session() as s:
+                assert await s.start("t", args) == "({1: 'a'}, (1, 2))"

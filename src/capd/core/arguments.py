@@ -51,10 +51,10 @@ class Arguments:
 
     def _convert(self, values: dict[str, Any], strict: bool) -> msgspec.Struct:
         try:
-            return msgspec.convert(values, self._struct, strict=strict)
+            return msgspec.convert(values, self._struct, strict=strict, str_keys=True)
         except msgspec.ValidationError:  # in JSON 5.0 is an integer, and pandas writes them so
             whole = json.loads(json.dumps(values), parse_float=_whole_if_exact)
-            return msgspec.convert(whole, self._struct, strict=strict)
+            return msgspec.convert(whole, self._struct, strict=strict, str_keys=True)
 
     def _build_schema(self) -> dict[str, Any]:
         (reference,), definitions = msgspec.json.schema_components([self._struct])
