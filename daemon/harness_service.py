@@ -20,7 +20,8 @@ from capd.harnesses.kit import Kit
 from capd.harnesses.local_kit import LocalKit
 from capd.protos import harness_pb2 as pb
 
-_MAX_KITS = 32
+_MAX_KITS = 32  # for each role, so that an agent cannot use up the grader's
+_MAX_HARNESSES = 64
 
 
 class HarnessService:
@@ -47,9 +48,11 @@ class HarnessService:
 
     async def _kit(self, harnesses: Iterable[str], call: Call) -> Kit:
         session, key = call.session, (call.role, tuple(harnesses))
+        if len(key[1]) > _MAX_HARNESSES:
+            raise errors.LimitExceeded(f"A call names at most {_MAX_HARNESSES} harnesses.")
         async with session.attaching:
             if key not in session.kits:
-                if len(session.kits) >= _MAX_KITS:
+                if sum(role is call.role for role, _ in session.kits) >= _MAX_KITS:
                     raise errors.LimitExceeded(
                         f"A session keeps at most {_MAX_KITS} different sets of harnesses."
                     )

@@ -72,3 +72,20 @@ async def test_two_capabilities_of_a_kind_get_tools_of_their_own(s):
 async def test_a_harness_that_cannot_attach_says_why(s, name, says):
     with pytest.raises(capd.NotFound, match=says):
         await attach(s, name)
+
+
+async def test_an_agent_cannot_use_up_the_graders_harnesses(s):
+    await s.start("count_lines")
+    for repeats in range(1, 33):
+        await attach(s.as_agent(), *["shell"] * repeats)
+    with pytest.raises(capd.LimitExceeded, match="32 different sets"):
+        await attach(s.as_agent(), *["shell"] * 33)
+    assert (await attach(s, "shell")).tools
+
+
+async def test_a_huge_choice_of_harnesses_gets_a_short_refusal(s):
+    with pytest.raises(capd.LimitExceeded, match="at most 64"):
+        await attach(s.as_agent(), *["shell"] * 65)
+    with pytest.raises(capd.NotFound) as refusal:
+        await attach(s.as_agent(), "x" * 100_000)
+    assert len(str(refusal.value)) < 1000

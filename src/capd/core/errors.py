@@ -170,6 +170,8 @@ def from_kind(kind: str, message: str) -> Error:
 def unknown(what: str, name: object, known: Iterable[str]) -> NotFound:
     """The error for a name that is none of `known`, with the nearest one."""
     names = sorted(known)
+    if isinstance(name, str):
+        name = name[:200]  # the search for a near one takes seconds on a huge name
     near = difflib.get_close_matches(str(name), names, n=1)
     hint = f" Did you mean {near[0]!r}?" if near else ""
     listed = ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
