@@ -10,19 +10,19 @@ from pathlib import Path
 
 from capd.core.errors import Unsupported
 
-_PREFIX = "capd-daemon-"
+_PREFIX, _SUFFIX = "capd-", ".daemon"  # with mkdtemp's 8 characters, no name that a person gives
 
 
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A living daemon holds a lock on its folder. The kernel drops it however the daemon ends."""
     try:
-        for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}{'?' * 8}{_SUFFIX}"):
             if (stale := _lock(folder)) is not None:
                 _remove(folder, stale)
         lock = None
         while lock is None:  # another daemon may take the new folder for a stale one
-            folder = Path(tempfile.mkdtemp(prefix=_PREFIX))
+            folder = Path(tempfile.mkdtemp(_SUFFIX, _PREFIX))
             lock = _lock(folder)
     except OSError as error:
         raise Unsupported(

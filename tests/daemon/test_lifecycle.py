@@ -139,8 +139,10 @@ async def test_after_sigkill_no_process_survives_and_the_next_start_clears_the_d
         await eventually(lambda: not living(family))
     assert folders
     assert all(folder.exists() for folder in folders)
+    (temp / "capd-daemon-notes").mkdir()
     async with capd.launch(path):
         assert not any(folder.exists() for folder in folders)
+    assert (temp / "capd-daemon-notes").exists()
 
 
 async def test_a_launched_daemon_ends_with_its_killed_caller(path):
