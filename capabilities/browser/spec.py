@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import logging
 import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
@@ -89,6 +90,8 @@ class Browser(Capability):
         from capd.capabilities.browser.profile import parse_profile
         from capd.capabilities.browser.service import BrowserService
 
+        if not (self._evaluate or host.isolated):
+            self._admit_exposure()
         program = find_chromium(self._executable, headed=self._desktop is not None)
         settings = Settings(
             program, self._size, self._evaluate, self._desktop, self._timeout, self._args
@@ -107,6 +110,17 @@ class Browser(Capability):
     @classmethod
     def client(cls, link: Link) -> BrowserClient:
         return BrowserClient(link)
+
+    def _admit_exposure(self) -> None:
+        if self._desktop:  # the policies that guard a window would go into the host's own /etc
+            raise errors.Unsupported(
+                "Browser(evaluate=False) cannot keep scripts out of a window without isolation. "
+                "Drop --unisolated, or the browser's desktop= or evaluate=False."
+            )
+        logging.getLogger("capd").warning(
+            "Browser(evaluate=False) is weaker without isolation: the agent is refused evaluate "
+            "and CDP, but its shell can reach Chromium's processes and files."
+        )
 
     def _profile_json(self, folder: Path) -> str:
         if isinstance(self._profile, Mapping | None):

@@ -24,7 +24,7 @@ class Title(capd.Task):
         return "Set the score."
 
     async def grade(self, s, answer):
-        return await s.browser.evaluate("score")
+        return await s.browser.evaluate(answer or "score")
 """
 
 

@@ -149,6 +149,17 @@ async def test_a_wrecked_browser_is_graded_as_it_stands(daemon, wreck, reward):
         assert (await session.grade()).reward == reward
 
 
+async def test_a_graders_typo_is_an_error_but_a_syntax_error_from_the_page_is_a_zero(daemon):
+    async with daemon.session() as session:
+        await session.start("title")
+        await session.as_agent().browser.goto("data:text/html,<script>let taken = '{'</script>")
+        for script in ("JSON.parse(await taken)", "var taken = 1"):
+            with pytest.raises(capd.PageError, match="SyntaxError"):
+                await session.browser.evaluate(script)
+        with pytest.raises(capd.TaskError, match="not valid JavaScript"):
+            await session.grade("return score")
+
+
 async def test_the_browser_starts_although_the_session_has_removed_it(daemon):
     async with daemon.session() as session:
         assert (await session.shell.run("rm /usr/bin/chromium*")).exit_code == 0

@@ -231,7 +231,7 @@ async def test_scripts_give_json_values(s):
     assert await s.browser.evaluate("x => x.n + 1", {"n": 1}) == 2
     for script, cause in {
         "nothing": "ReferenceError",
-        "1 +": "SyntaxError",
+        "JSON.parse('{')": "SyntaxError",
         "Promise.reject('no')": "no",
         "window": "circular",
         "'x'.repeat(9 << 20)": "8 MiB",

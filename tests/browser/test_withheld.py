@@ -57,6 +57,14 @@ async def test_the_agent_gets_no_script_and_no_cdp(s):
             assert ("webSocketDebuggerUrl" in str(reply)) == answered
 
 
+async def test_withholding_without_isolation_is_reported_or_refused(serve, capfd):
+    with pytest.raises(capd.Unsupported, match="without isolation"):
+        await serve(ENV, unisolated=True)
+    capfd.readouterr()
+    await serve(ENV.replace("desktop=True, ", ""), unisolated=True)
+    assert "Browser(evaluate=False) is weaker" in capfd.readouterr().err
+
+
 async def test_the_shell_sees_no_process_port_or_file_of_the_browser(s):
     await show(s, "<p>")
     assert (await s.shell.run("pgrep chrom; ls -A /tmp")).stdout == "site.py\n"
