@@ -52,11 +52,13 @@ class Trace:
         self._batch = daemon_pb2.TraceBatch()
         self._batch_bytes = 0
         self._total_bytes = 0
+        self._left_out = 0
         self._spilled: list[int] = []  # the size of each batch in the file
         self._failure: OSError | None = None
 
     def record(self, call: Call, entry: Entry, error: errors.Error | None) -> None:
         if self._total_bytes > 2 * self._limit:  # even bare entries must end somewhere
+            self._left_out += 1
             return
         event = self._batch.events.add(
             time=entry.began - self._opened,
@@ -96,6 +98,11 @@ class Trace:
             yield daemon_pb2.TraceBatch.FromString(data)
             offset += size
         yield daemon_pb2.TraceBatch.FromString(newest)
+        if self._left_out:
+            raise errors.LimitExceeded(
+                f"The trace ends here, without the last {self._left_out} calls. "
+                "To keep them, raise capd.Limits(trace_bytes=)."
+            )
 
     async def remove(self) -> None:
         if self._spilled:

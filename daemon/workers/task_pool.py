@@ -2,6 +2,7 @@
 
 import asyncio
 import pickle
+import secrets
 from typing import Any
 
 from capd.core import errors
@@ -38,11 +39,13 @@ class TaskPool:
             async with session.world.waits.timeout(timeout):
                 outcome = await self.ask(job)
         except TimeoutError:
+            await _end_calls(job, session)
             raise errors.TaskError(
                 f"{job.task}.{hook} timed out after {timeout:g} s, and was stopped. "
                 f"If it needs longer, set @env.task({hook}_timeout=...)."
             ) from None
         except errors.Crashed as crash:
+            await _end_calls(job, session)
             raise errors.TaskError(f"{job.task}.{hook} did not finish. {crash}") from None
         if isinstance(outcome, errors.Error):
             raise outcome
@@ -69,6 +72,7 @@ class TaskPool:
             session=session.info(role).SerializeToString(),
             answer=answer,
             errand=errand,
+            ticket=errand.ticket if errand else secrets.token_hex(8),
         )
 
     async def ask(self, job: task_worker.Job) -> Any:
@@ -91,3 +95,10 @@ class TaskPool:
     def _retire(self, worker: WorkerProcess) -> None:
         del self._idle[worker]
         worker.kill()
+
+
+async def _end_calls(job: task_worker.Job, session: LiveSession) -> None:
+    """A call outlives its connection, so those of a killed worker would go on."""
+    reason = errors.Error(f"{job.task}.{job.hook}, which made the call, has ended.")
+    for place in (session, *session.rooms):
+        await place.interrupt(lambda call: call.request_id.startswith(job.ticket), reason)

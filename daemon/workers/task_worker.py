@@ -40,6 +40,8 @@ class Job:
     """A SessionInfo, as that token sees it."""
     answer: Answer | None
     errand: Errand | None
+    ticket: str
+    """How the request ids of its calls to the daemon start."""
 
 
 def main(loaded: LoadedEnvironment, daemon: socket.socket) -> None:
@@ -48,10 +50,10 @@ def main(loaded: LoadedEnvironment, daemon: socket.socket) -> None:
     async def run(job: Job) -> Any:
         nonlocal connection
         connection = connection or Connection(job.target)
+        connection.name = job.ticket
         session = Session(connection, job.token, daemon_pb2.SessionInfo.FromString(job.session))
         try:
             if errand := job.errand:
-                connection.name = errand.ticket
                 task = _build(loaded, job, session) if errand.with_task else Task()
                 return await errand.perform(loaded.capabilities[errand.capability], session, task)
             return await _HOOKS[job.hook](_build(loaded, job, session), session, job)

@@ -99,9 +99,9 @@ def _blocking(function: Callable[..., Any]) -> Callable[..., Any]:
 def _wrap(value: Any) -> Any:
     if inspect.isasyncgen(value):
         return _iterate(value)
-    if type(value) is list and value and _has_async_methods(type(value[0])):
-        return [_wrap(item) for item in value]
     kind: type = type(value)
+    if kind is list:
+        return [_wrap(item) for item in value]
     return _Blocking(value) if _has_async_methods(kind) else value
 
 

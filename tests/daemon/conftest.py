@@ -76,6 +76,11 @@ async def stdout(runner, command):
     return (await runner.run(command)).stdout
 
 
+async def grouped(work):
+    async with asyncio.TaskGroup() as group:
+        group.create_task(work)
+
+
 async def block(s, path):
     await s.files.write("blocking", "")
     deadline = time.monotonic() + 60

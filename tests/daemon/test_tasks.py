@@ -38,6 +38,7 @@ async def test_a_prompt_may_be_messages(s):
     ("task", "args", "error", "says"),
     [
         ("count_line", {}, capd.NotFound, "Did you mean 'count_lines'"),
+        ("count_lines\udc80", {}, capd.NotFound, "Did you mean 'count_lines'"),
         ("count_lines", {"m": 1}, capd.InvalidArgument, "no argument 'm'. It takes: n, style"),
         ("count_lines", {"n": "5"}, capd.InvalidArgument, "Expected `int`, got `str` for `n`"),
         ("count_lines", {"n": 5.5}, capd.InvalidArgument, "got `float`"),
@@ -104,6 +105,7 @@ async def test_parts_are_weighted_and_the_grader_sees_the_conversation(s):
         ("time.sleep(600)", "timed out after 3 s.*grade_timeout"),
         ("os._exit(3)", "exited with status 3"),
         ("exit(3)", "SystemExit"),
+        ("grouped(asyncio.to_thread(divmod, 1, 0))", "ZeroDivisionError"),
         ("open('/no/such/answer-key')", "FileNotFoundError"),
         ("s.files.upload('/no/such/hidden-tests', 'tests')", "hidden-tests"),
     ],
@@ -140,6 +142,32 @@ async def test_a_graded_file_that_is_not_there_scores_zero_with_the_reason(s, sa
     grade = await s.grade()
     assert grade.reward == 0.0
     assert "out" in grade.reason
+
+
+async def test_a_missing_file_scores_zero_from_inside_task_groups(s):
+    await s.start("patient", {"on_grade": "grouped(grouped(s.files.read('out')))"})
+    assert (await s.grade()).reward == 0.0
+
+
+async def test_a_grader_that_is_stopped_leaves_no_command_running(s):
+    await s.start("scripted", {"on_grade": "s.shell.run('sleep 600')"})
+    with pytest.raises(capd.TaskError, match="timed out"):
+        await s.grade()
+    assert (await s.shell.run(["pgrep", "sleep"])).stdout == ""
+
+
+async def test_a_trace_that_ends_at_its_limit_says_so(serve):
+    daemon = await serve(
+        "import capd\nenv = capd.Environment('e', limits=capd.Limits(trace_bytes=1))"
+    )
+    async with daemon.session() as s:
+        for _ in range(3):
+            with pytest.raises(capd.WrongState):
+                await s.grade()
+        events = s.trace()
+        assert (await anext(events)).method == "capd.v1.Session.Grade"
+        with pytest.raises(capd.LimitExceeded, match="last 2 calls"):
+            await anext(events)
 
 
 async def test_a_blocking_grader_delays_nobody(daemon, s, tmp_path):

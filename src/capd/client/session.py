@@ -153,7 +153,7 @@ class Session:
         if max_steps is not None:
             require_positive("max_steps", max_steps, whole=True)
         request = pb.StartRequest(
-            task=task,
+            task=json_text.encodable(task),
             args_json=json_text.dumps(dict(args or {}), "The task's arguments"),
             timeout=timeout,
             max_steps=max_steps,

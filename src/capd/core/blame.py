@@ -7,6 +7,8 @@ from pathlib import Path
 
 def describe(error: BaseException) -> str:
     """Such as "KeyError: 'n' (env.py, line 12)": the innermost place that the user wrote."""
+    while isinstance(error, BaseExceptionGroup):  # its own text names no cause
+        error = error.exceptions[0]
     if isinstance(error, SyntaxError) and error.filename:
         return f"{type(error).__name__}: {error.msg} ({error.filename}, line {error.lineno})"
     libraries = (

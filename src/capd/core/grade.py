@@ -73,8 +73,10 @@ def agents_doing(error: BaseException) -> BaseException | None:
 
     Their state must be no way to dodge a zero.
     """
-    causes = error.exceptions if isinstance(error, ExceptionGroup) else (error,)
-    return causes[0] if all(isinstance(cause, _AGENTS_DOING) for cause in causes) else None
+    if isinstance(error, ExceptionGroup):
+        causes = [agents_doing(inner) for inner in error.exceptions]
+        return None if None in causes else causes[0]
+    return error if isinstance(error, _AGENTS_DOING) else None
 
 
 def _finite(what: str, value: Any) -> float:
