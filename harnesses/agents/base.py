@@ -2,8 +2,9 @@
 
 A factory in the `capd.agents` entry points takes the text after the colon as its one positional
 argument, if it needs one, and the agent's arguments as keywords. It returns an `Agent`, or an async
-context manager that gives one and lasts for the run. An agent's `max_parallel` attribute, if it has
-one, caps the episodes that are played at once.
+context manager that gives one and lasts for the run. An agent may have `max_parallel`, which caps
+the episodes that are played at once; `check_tasks(manifest, names)`, which raises for tasks that it
+cannot play; and `files`, the paths that it was set up from, whose edits a resumed run warns of.
 """
 
 from collections.abc import Awaitable, Callable

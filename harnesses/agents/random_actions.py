@@ -1,12 +1,16 @@
 """`random`: the floor that a robot policy has to beat."""
 
+import importlib.util
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from capd.client.records import Manifest
 from capd.client.session import Session
 from capd.core import errors
 from capd.core.answer import Answer, Prompt
 from capd.harnesses.agents.base import AGENT_SEED, Agent
-from capd.harnesses.agents.robots import ending, robot_of, steps_left
+from capd.harnesses.agents.robots import ending, require_robots, robot_of, steps_left
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -17,13 +21,22 @@ _CHUNK = 100
 
 
 def random(*, robot: str | None = None) -> Agent:
-    try:
-        from numpy.random import default_rng
-    except ImportError:
-        raise errors.missing_extra("robot", "The random agent") from None
+    if not importlib.util.find_spec("numpy"):
+        raise errors.missing_extra("robot", "The random agent")
+    return _Random(robot)
 
-    async def act(session: Session, prompt: Prompt) -> Answer:
-        client = robot_of(session, robot, "random")
+
+@dataclass(frozen=True)
+class _Random:
+    robot: str | None
+
+    def check_tasks(self, manifest: Manifest, tasks: Iterable[str]) -> None:
+        require_robots(manifest, tasks, self.robot, "random")
+
+    async def __call__(self, session: Session, prompt: Prompt) -> Answer:
+        from numpy.random import default_rng
+
+        client = robot_of(session, self.robot)
         space, left = (await client.spec()).action, await steps_left(session)
         rng, late = default_rng(AGENT_SEED.get(None)), 0
         while True:
@@ -31,8 +44,6 @@ def random(*, robot: str | None = None) -> Agent:
             left, late = left - step.steps, late + step.late
             if step.terminated or step.truncated or not left:
                 return ending(step, late)
-
-    return act
 
 
 def _sample(space: "Space", count: int, rng: "Generator") -> Any:

@@ -1,7 +1,9 @@
 """What the agents that drive a robot share."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, cast
 
+from capd.client.records import Manifest
 from capd.client.session import Session
 from capd.core import errors
 from capd.core.answer import Answer, Prompt
@@ -12,20 +14,32 @@ if TYPE_CHECKING:
 _STEPS_WITHOUT_A_LIMIT = 2000
 
 
-def robot_of(session: Session, name: str | None, agent: str) -> "RobotClient":
-    """Raises its own errors: one from the session would be graded as the agent's mistake."""
-    granted = session.capabilities
-    robots = [each for each, info in granted.items() if info.kind == "robot"]
-    if not robots:
+def require_robots(manifest: Manifest, tasks: Iterable[str], name: str | None, agent: str) -> None:
+    """Refuses the tasks that leave the agent with no robot, or with a choice."""
+    kinds = {each: info.kind for each, info in manifest.capabilities.items()}
+    granted = {
+        task: [each for each in manifest.tasks[task].capabilities if kinds[each] == "robot"]
+        for task in tasks
+    }
+    if lacking := [task for task, robots in granted.items() if not robots]:
         raise errors.InvalidArgument(
-            f"The {agent} agent drives a robot, and this task grants none, only: "
-            f"{', '.join(granted) or 'nothing'}. Choose other tasks with --tasks."
+            f"The {agent} agent drives a robot, and none is granted in: {', '.join(lacking)}. "
+            "Grant one, or choose other tasks with --tasks."
         )
-    if name not in robots and (name or len(robots) > 1):
+    if unclear := [
+        f"{task} grants {' and '.join(robots)}"
+        for task, robots in granted.items()
+        if name not in robots and (name or len(robots) > 1)
+    ]:
         raise errors.InvalidArgument(
-            f"Say which robot the {agent} agent drives, with --agent-arg robot=NAME: "
-            f"{' or '.join(robots)}."
+            f"Say which robot the {agent} agent drives, with --agent-arg robot=NAME, and choose "
+            f"tasks that grant it with --tasks: {'; '.join(unclear)}."
         )
+
+
+def robot_of(session: Session, name: str | None) -> "RobotClient":
+    """For a task that `require_robots` has let through."""
+    robots = [each for each, info in session.capabilities.items() if info.kind == "robot"]
     return cast("RobotClient", session[name or robots[0]])
 
 

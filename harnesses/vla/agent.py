@@ -33,6 +33,7 @@ async def vla(
         raise errors.missing_extra("policy", "The vla agent") from None
     server = Server(url, (api_key or os.environ.get(KEY_VARIABLE, "")).strip(), timeout)
     declared = {} if mapping is None else mappings.read(mapping)
-    policy = RemotePolicy(server, declared, replan, ensemble, robot)
+    file = mappings.file_of(mapping)
+    policy = RemotePolicy(server, declared, replan, ensemble, robot, [file] if file else [])
     async with policy.ready():
         yield policy

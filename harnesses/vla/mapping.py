@@ -77,11 +77,11 @@ def read(declared: str | Path | Mapping[str, Any]) -> dict[str, Any]:
     """A user's mapping, checked: a dict, a TOML or JSON file, or JSON text."""
     where = "The mapping"
     try:
-        if isinstance(declared, str) and declared.lstrip().startswith("{"):
-            declared = _parse(declared)
-        elif isinstance(declared, str | Path):
+        if file := file_of(declared):
             where = f"The mapping file {declared}"
-            declared = _parse(_text(Path(declared).expanduser()))
+            declared = _parse(_text(file))
+        elif isinstance(declared, str):
+            declared = _parse(declared)
         fields = _spelled_out(declared)
         _convert(fields, PolicyMapping)
     except OSError as error:
@@ -89,6 +89,12 @@ def read(declared: str | Path | Mapping[str, Any]) -> dict[str, Any]:
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise errors.InvalidArgument(f"{where} is wrong: {error}. See docs/policies.md.") from None
     return fields
+
+
+def file_of(declared: object) -> Path | None:
+    if isinstance(declared, str) and declared.lstrip().startswith("{"):
+        return None
+    return Path(declared).expanduser() if isinstance(declared, str | Path) else None
 
 
 def combine(from_server: object, from_user: dict[str, Any]) -> PolicyMapping:

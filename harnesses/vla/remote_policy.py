@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
@@ -12,11 +13,12 @@ from websockets import State
 
 from capd.capabilities.robot.client import Observation
 from capd.capabilities.robot.spaces import Choices
+from capd.client.records import Manifest
 from capd.client.session import Session
 from capd.core import errors
 from capd.core.answer import Answer, Prompt
 from capd.harnesses.agents.base import TRANSCRIPT, Transcript
-from capd.harnesses.agents.robots import instruction, robot_of, steps_left
+from capd.harnesses.agents.robots import instruction, require_robots, robot_of, steps_left
 from capd.harnesses.vla import mapping
 from capd.harnesses.vla.connection import Connection, Refused, Server
 from capd.harnesses.vla.driving import drive
@@ -34,6 +36,7 @@ class RemotePolicy:
     replan: int | None
     ensemble: float | None
     robot: str | None
+    files: list[Path]
     max_parallel: int | None = None
     _first: Connection | None = None
 
@@ -55,8 +58,11 @@ class RemotePolicy:
             if self._first:
                 await self._first.aclose()
 
+    def check_tasks(self, manifest: Manifest, tasks: Iterable[str]) -> None:
+        require_robots(manifest, tasks, self.robot, "vla")
+
     async def __call__(self, session: Session, prompt: Prompt) -> Answer:
-        robot = robot_of(session, self.robot, "vla")
+        robot = robot_of(session, self.robot)
         spec, max_steps, text = await robot.spec(), await steps_left(session), instruction(prompt)
         if self.ensemble is not None and isinstance(spec.action, Choices):
             raise errors.InvalidArgument(

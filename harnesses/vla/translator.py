@@ -72,10 +72,12 @@ class Translator:
         self._scale, self._offset = np.array([units.to_policy(each) for each in moved]).T
 
     def _choose_images(self) -> None:
-        wanted = self._mapping.images
-        if wanted is None:
-            wanted = {FRAME_PREFIX + name: ImageInput(name) for name in self._spec.cameras}
-        self._images = {key: (self._frame(key, each), each) for key, each in wanted.items()}
+        self._images: dict[str, tuple[str | None, ImageInput]]
+        if (wanted := self._mapping.images) is None:  # each goes as it is, so it need not be RGB
+            frames = filter(_is_frame, self._spec.observation)
+            self._images = {part: (part, ImageInput()) for part in frames}
+        else:
+            self._images = {key: (self._frame(key, each), each) for key, each in wanted.items()}
         parts = [part for part, _ in self._images.values() if part and _is_frame(part)]
         self.cameras = [part.removeprefix(FRAME_PREFIX) for part in dict.fromkeys(parts)]
 

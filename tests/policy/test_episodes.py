@@ -137,6 +137,15 @@ async def test_a_wrong_address_is_refused_before_a_run_is_made(daemon, tmp_path)
     assert not (tmp_path / "runs").exists()
 
 
+async def test_resuming_warns_of_an_edited_mapping(daemon, tmp_path, caplog):
+    file = tmp_path / "mapping.toml"
+    async with scripted(counting(5)) as server:
+        for unit, warned in (("rad", False), ("rad", False), ("deg", True)):
+            file.write_text(f'angles = "{unit}"')
+            await evaluate(daemon, server.url, agent_args={"mapping": file.name}, out="run")
+            assert ("mapping.toml has changed" in caplog.text) == warned
+
+
 async def test_random_actions_follow_from_the_seed_and_the_attempt(daemon):
     first, again = [await capd.evals.run(daemon, "random", seeds=[0, 1], group=2) for _ in "12"]
     actions = [told(episode) for episode in first.episodes]

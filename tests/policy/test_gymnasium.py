@@ -11,6 +11,7 @@ from tests.policy.world import evaluate, replayed
 
 ENV = """
 import gymnasium
+import numpy as np
 from gymnasium import spaces
 
 import capd
@@ -24,14 +25,26 @@ class Console(gymnasium.Env):
         sticks=spaces.Tuple([spaces.Box(-1, 1, (2,)), spaces.MultiBinary(2)]),
     )
 
-    def reset(self, seed=None, options=None):
+    def reset(self, seed=None):
         return 0, {}
 
     def step(self, action):
         return int(action["sticks"][1][0]), float(action in self.action_space), False, False, {}
 
 
-robots = {"pole": "CartPole-v1", "pendulum": "Pendulum-v1", "console": Console}
+class Grey(gymnasium.Env):
+    observation_space = spaces.Dict({"image.top": spaces.Box(0, 1, (4, 5))})
+    action_space = spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        return {"image.top": np.full((4, 5), 0.5, np.float32)}, {}
+
+    def step(self, action):
+        return self.reset()[0], 1, True, False, {}
+
+
+robots = {"pole": "CartPole-v1", "pendulum": "Pendulum-v1", "console": Console, "grey": Grey}
+robots["unmade"] = lambda: gymnasium.make("CartPole-v1", gravty=1)
 arm = Robot.sim("so101", cameras=[], name="arm")
 env = capd.Environment("gyms", [arm, *(Robot.gym(v, name=k) for k, v in robots.items())])
 
@@ -47,6 +60,20 @@ class Play(capd.Task):
 
     async def grade(self, s, answer):
         return (await s[self.robot].state()).episode_return
+
+
+@env.task(capabilities=["unmade"])
+class Unprepared(capd.Task):
+    async def setup(self, s):
+        return "Play."
+
+    async def grade(self, s, answer):
+        return 0
+
+
+@env.task(capabilities=[])
+class Think(Unprepared):
+    pass
 """
 
 
@@ -95,3 +122,34 @@ async def test_a_replay_follows_the_scene_that_the_task_chose(gyms):
         assert await export_lerobot(replayer, run.episodes[:1], "two-arms") == 1
         with pytest.raises(capd.InvalidArgument, match="one robot"):
             await export_lerobot(replayer, run.episodes, "mixed")
+
+
+async def test_without_a_mapping_a_frame_of_any_form_is_sent_as_it_is(gyms):
+    async with scripted(lambda *_: [1]) as server:
+        run = await evaluate(gyms, server.url, **on("grey"))
+    assert run.episodes[0].reward == 1, run.episodes[0].error
+    assert server.seen[0]["image.top"].tolist() == [[0.5] * 5] * 4
+
+
+async def test_an_environment_that_cannot_be_made_is_not_the_agents_mistake(gyms):
+    (episode,) = (await capd.evals.run(gyms, "random", tasks=["unprepared"])).episodes
+    assert episode.status == "error"
+    assert "gravty" in episode.error
+
+
+@pytest.mark.parametrize(
+    ("tasks", "args", "words"),
+    [
+        (["unprepared", "think"], {}, "none is granted in: think. .*--tasks"),
+        (["unprepared", "play"], {}, "robot=NAME.*: play grants arm and pole"),
+        (["unprepared", "play"], {"robot": "pole"}, "robot=NAME.*: unprepared grants unmade.$"),
+    ],
+)
+async def test_tasks_without_one_robot_to_drive_are_refused_before_a_run_is_made(
+    gyms, tmp_path, tasks, args, words
+):
+    async with scripted(lambda *_: [1]) as server:
+        for agent in ("random", f"vla:{server.url}"):
+            with pytest.raises(capd.InvalidArgument, match=words):
+                await capd.evals.run(gyms, agent, tasks=tasks, agent_args=args)
+    assert not (tmp_path / "runs").exists()

@@ -110,7 +110,13 @@ class GymBackend(Backend):
         _warm.append(self._process)
 
     def _open(self, kwargs: Mapping[str, Any]) -> None:
-        self._description = self._process.ask("open", {**self._settings.kwargs, **kwargs})
+        try:
+            self._description = self._process.ask("open", {**self._settings.kwargs, **kwargs})
+        except errors.InvalidArgument as error:
+            if kwargs:
+                raise
+            # The caller gave none of them. It may be an agent, which would be graded for this.
+            raise errors.BadEnvironment(f"{error}. Check the arguments of Robot.gym.") from None
         self._made_with, self._spec = _exactly(kwargs), None
 
     def _take(self, observation: Any, info: Any) -> None:

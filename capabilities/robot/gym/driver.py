@@ -185,7 +185,8 @@ class _Session:
 
     def reset(self, seed: int | None, options: dict[str, Any], state: Any) -> Any:
         restore = None if state is None else self._restorer(state)
-        observation, info = self._env.reset(seed=seed, options=options or None)
+        given = {"options": options} if options else {}  # a hand-written reset may take none
+        observation, info = self._env.reset(seed=seed, **given)
         return _plain((restore() if restore else observation, info))
 
     def step(self, action: Any) -> Any:

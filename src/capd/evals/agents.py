@@ -67,7 +67,7 @@ async def _from_factory(
         raise errors.InvalidArgument(f"Write this agent as {kind}:{takes.name.upper()}.")
     values = (value,) if value else ()
     keywords = _keywords(spec, factory, values, args, check_all=True)
-    record = AgentRecord(secrets.mask(spec), secrets.mask(keywords))
+    name, masked = secrets.mask(spec), secrets.mask(keywords)
     try:
         made = factory(*values, **keywords)
         if isinstance(made, contextlib.AbstractAsyncContextManager):
@@ -77,7 +77,8 @@ async def _from_factory(
     except Exception as error:
         problem = secrets.scrub(blame.describe(error))
         raise errors.InvalidArgument(f"The agent {kind} cannot be set up: {problem}") from error
-    return cast(Agent, made), record
+    files = [Source.of(file) for file in getattr(made, "files", ()) if file.is_file()]  # no pipe
+    return cast(Agent, made), AgentRecord(name, masked, files=files)
 
 
 def _names_a_file(spec: str) -> bool:

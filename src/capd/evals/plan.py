@@ -5,7 +5,7 @@ import itertools
 import numbers
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -38,6 +38,8 @@ class AgentRecord:
     args: dict[str, Any]
     """Without their secrets."""
     source: Source | None = None
+    files: list[Source] = field(default_factory=list)
+    """What else it was set up from, such as a policy's mapping."""
 
     def is_also(self, other: Self) -> bool:
         if self.source and other.source:
@@ -144,6 +146,7 @@ class Plan:
     def edited_files(self, new: "Plan") -> list[str]:
         pairs = (
             (self.agent.source, new.agent.source),
+            *zip(self.agent.files, new.agent.files, strict=False),
             (self.environment.source, new.environment.source),
         )
         return [now.path for was, now in pairs if was and now and was.sha256 != now.sha256]

@@ -136,6 +136,8 @@ async def prepare(
         rows = await check_tasks(daemon, listed)
         if player is baselines.solve:
             _require_solvable(manifest, rows)
+        if check := getattr(player, "check_tasks", None):
+            check(manifest, sorted({row.task for row in rows}))
         plan = Plan(
             capd=__version__,
             created=timestamp(),
