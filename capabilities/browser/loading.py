@@ -16,7 +16,8 @@ _NEXT_FRAME = """new Promise(done => {
   requestAnimationFrame(() => setTimeout(done, 0, true));
   setTimeout(done, 250, false);
 })"""
-# A page that never rests, such as one with a clock, is given a second.
+# A page that never rests, such as one with a clock, is given a second. One that has not yet
+# answered a click or a key may be waiting on a timer.
 _QUIET = """new Promise(done => {
   const began = performance.now();
   let stirred = began;
@@ -29,7 +30,8 @@ _QUIET = """new Promise(done => {
     const ending = a => a.playState == "running" && a.effect.getComputedTiming().endTime < 2000;
     if (document.getAnimations().some(ending)) stir();
     const now = performance.now();
-    if (now - stirred < 70 && now - began < 1000) return;
+    const expecting = now - globalThis.unansweredSince < 350;
+    if ((expecting || now - stirred < 70) && now - began < 1000) return;
     clearInterval(watch);
     changes.disconnect();
     removeEventListener("scroll", stir, true);

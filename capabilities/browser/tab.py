@@ -20,6 +20,18 @@ T = TypeVar("T")
 _WORLD = "capd"
 _PROBE_SECONDS = 3
 _ENDLESS_DIALOGS = 5
+# `unansweredSince` is when the last click or key came, until the document changes.
+_WATCH_INPUT = """{
+  const answers = new MutationObserver(() => {
+    globalThis.unansweredSince = undefined;
+    answers.disconnect();
+  });
+  const everything = {subtree: true, childList: true, attributes: true, characterData: true};
+  for (const kind of ["pointerdown", "keydown"]) addEventListener(kind, () => {
+    globalThis.unansweredSince = performance.now();
+    answers.observe(document, everything);
+  }, true);
+}"""
 
 
 class DialogOpen(PageError):
@@ -84,16 +96,20 @@ class Tab:
             "Network.enable", maxTotalBufferSize=0, maxResourceBufferSize=0, maxPostDataSize=1
         )
         devtools.tell("Emulation.setFocusEmulationEnabled", enabled=True)
+        self._run_in_every_document(_WATCH_INPUT)
         if around.settings.desktop is None:
             self._fit()
-            devtools.tell(
-                "Page.addScriptToEvaluateOnNewDocument",
-                source=drop_downs.SCRIPT,
-                worldName=_WORLD,
-                runImmediately=True,
-            )
+            self._run_in_every_document(drop_downs.SCRIPT)
             devtools.tell("Page.setInterceptFileChooserDialog", enabled=True)
         devtools.tell("Runtime.runIfWaitingForDebugger")
+
+    def _run_in_every_document(self, script: str) -> None:
+        self.devtools.tell(
+            "Page.addScriptToEvaluateOnNewDocument",
+            source=script,
+            worldName=_WORLD,
+            runImmediately=True,
+        )
 
     def _fit(self) -> None:
         width, height = self.around.settings.size

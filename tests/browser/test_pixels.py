@@ -101,3 +101,13 @@ async def test_a_drop_down_opens_in_the_picture_and_takes_a_click(s):
     assert pixel(opened.screenshot, 150, 125) == (0, 255, 0)
     await s.browser.click(150, 125)
     assert await s.browser.evaluate("c.value") == "b"
+
+
+async def test_a_screenshot_waits_for_a_page_that_answers_after_a_timer(s):
+    paint = "document.body.style.background = `rgb(${++n}, 0, 0)`"
+    await show(
+        s, f"<body><script>n = 0; onclick = onkeyup = () => setTimeout(() => {paint}, 250)</script>"
+    )
+    await s.browser.click(9, 9)
+    assert pixel(await s.browser.screenshot(), 9, 9) == (1, 0, 0)
+    assert pixel((await s.browser.key("a", screenshot=True)).screenshot, 9, 9) == (2, 0, 0)
