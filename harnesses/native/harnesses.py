@@ -25,7 +25,7 @@ class _NativeHarness(Harness):
         if self._kind == "browser":
             return self._for_browser(shown)
         more = DesktopTools(shown)  # a bare desktop has no other way to start a program
-        tools = map(Tool.from_function, (more.launch, more.windows, more.clipboard))
+        tools = [Tool.from_function(f) for f in (more.launch, more.windows, more.clipboard)]
         return [self._for_desktop(shown), *tools]
 
     @abc.abstractmethod

@@ -46,12 +46,14 @@ async def test_the_conversation_has_one_shape_with_thinking_apart(play, kind):
 
 
 async def test_parallel_calls_are_each_answered_and_trimming_keeps_them_paired(play, kind):
-    three = Reply(shell("echo one"), shell("exit 1"), shell("printf %600s | tr ' ' x; touch out"))
+    raising = Use("divide", {"by": 0})
+    three = Reply(Use("divide", {"by": 4}), raising, shell("printf %600s | tr ' ' x; touch out"))
     played = await play(kind, *[three] * 4, Reply("Done."), task="touch", context_tokens=100)
     assert played.ending == (1, "done")
     first, *_, last = map(played.server.results, played.server.requests[1:])
     ids = [call["id"] for call in played.messages[1]["tool_calls"]]
     assert [(id, failed) for id, _, failed in first] == list(zip(ids, [0, 1, 0], strict=True))
+    assert "0.25" in first[0][1]
     assert len(last) == 3
     assert "3 turns were removed" in json.dumps(played.server.requests[-1])
     assert len(played.results) == 12

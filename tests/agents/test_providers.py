@@ -40,7 +40,7 @@ async def test_a_shell_task_is_solved_with_one_step_for_each_call(play, kind):
 @pytest.mark.parametrize(
     ("agent", "args", "first"),
     [
-        ("anthropic:claude-opus-4-5", {}, ["bash", EDITOR]),
+        ("anthropic:claude-opus-4-6", {}, ["bash", EDITOR]),
         ("anthropic", {"harness": "shell"}, ["bash", EDITOR]),
         ("anthropic", {"native_tools": False}, ["bash", "read", "write"]),
         ("openai:gpt-5.1-codex", {}, ["shell", "apply_patch"]),
@@ -51,7 +51,7 @@ async def test_a_shell_task_is_solved_with_one_step_for_each_call(play, kind):
 async def test_a_model_gets_the_tools_that_it_was_trained_on(play, agent, args, first):
     played = await play(agent, Reply("3"), **args)
     assert played.ending == (1, "done")
-    assert offered(played.server.requests[0])[:3] == first
+    assert offered(played.server.requests[0])[: len(first)] == first
 
 
 async def test_claudes_requests_extend_a_cached_prefix(play):

@@ -63,7 +63,7 @@ async def test_an_older_claude_is_told_the_size_of_its_screenshots(play):
         return Reply(click, use("type", text="hello\n"), use("left_click", key="shift"))
 
     script = Reply(use("screenshot")), act, Reply("")
-    played = await play("anthropic:claude-opus-4-5", *script, task="window")
+    played = await play("anthropic:claude-opus-4-6", *script, task="window")
     assert played.ending == (1, "done")
     assert played.results[-1] == "Done."
     tool = played.server.requests[0]["tools"][0]

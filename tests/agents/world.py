@@ -15,6 +15,12 @@ from capd.capabilities import Shell
 env = capd.Environment("shell", [Shell()])
 
 
+@env.tool
+def divide(by: int) -> float:
+    "Divides 1 by a number."
+    return 1 / by
+
+
 @env.task
 class Count(capd.Task):
     async def setup(self, s):
