@@ -55,7 +55,7 @@ class RobotService(Service):
         self._require_unstopped(stops := self._stops)
         with self._motion() as motion:
             async with self._queueing:
-                await self._take_turn(request)
+                await self._await_predecessor(request)
                 length = await self._loan.ask(Order.LOAD, motion + request.SerializeToString())
                 self._require_unstopped(stops)
                 allowed = caller.take_steps(*NUMBER.unpack(cast(bytes, length)))
@@ -115,7 +115,7 @@ class RobotService(Service):
             self._loan.tell(Order.DROP, motion)
             raise
 
-    async def _take_turn(self, request: pb.RobotPlayRequest) -> None:
+    async def _await_predecessor(self, request: pb.RobotPlayRequest) -> None:
         """Calls can overtake each other on the way, and chunks must not."""
         try:
             if request.after and request.after not in self._tickets:

@@ -112,6 +112,7 @@ async def test_a_joint_that_is_blocked_stops_pushing_but_a_grip_is_kept(servos):
         assert servos.get(1, GOAL) == servos.get(6, GOAL) == 2048
 
 
+@pytest.mark.full
 def test_stop_with_no_port_finds_the_arms(servos):
     """In a network of its own, where this test's driver is the only one."""
     script = """

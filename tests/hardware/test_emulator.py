@@ -107,6 +107,7 @@ async def test_the_workbench_runs_on_it_with_one_line_changed(rig, tmp_path):
     assert rig.torques() == [0] * 6
 
 
+@pytest.mark.full
 async def test_cameras_give_their_newest_frame_and_a_stale_one_stops_the_arm(rig, tmp_path):
     film = tmp_path / "film.avi"
     writer = cv2.VideoWriter(str(film), cv2.VideoWriter.fourcc(*"MJPG"), 20, (64, 48))
