@@ -26,17 +26,7 @@ class Keeper:
         """One caller at a time."""
         await self.report_death()
         if self.current is None:
-            browser = await self._start()
-            try:
-                async with asyncio.timeout(60):
-                    for profile in self.profiles:
-                        await load_profile(browser.tabs, profile)
-            except BaseException as error:
-                browser.condemn("was given up")
-                if isinstance(error, errors.Error | TimeoutError):
-                    raise errors.Crashed(f"Chromium did not take its profile. {error}") from None
-                raise
-            self.current = PageScreen(browser)
+            self.current = PageScreen(await self._start())
         return self.current
 
     async def report_death(self) -> None:
@@ -60,13 +50,13 @@ class Keeper:
         failure = None
         if settings.evaluate and self._sidecar is None:
             try:
-                return await RunningBrowser.start(session, session, self._around, display)
+                return await self._start_in(session, session, display)
             except (errors.Crashed, errors.FileError, errors.LimitExceeded) as error:
                 # The agent may have done that. The fault is ours if a pristine system fails too.
                 failure = error
         try:
             self._sidecar = self._sidecar or await session.sidecar(workspace="shared")
-            browser = await RunningBrowser.start(self._sidecar, session, self._around, display)
+            browser = await self._start_in(self._sidecar, session, display)
         except errors.Unsupported as error:
             raise failure or error from None
         if failure:
@@ -74,6 +64,21 @@ class Keeper:
                 "Chromium no longer starts on the session's own system, so it runs on a pristine "
                 "one, which shares only /workspace and localhost."
             )
+        return browser
+
+    async def _start_in(
+        self, home: Sandbox, session: Sandbox, display: str | None
+    ) -> RunningBrowser:
+        browser = await RunningBrowser.start(home, session, self._around, display)
+        try:
+            async with asyncio.timeout(60):
+                for profile in self.profiles:
+                    await load_profile(browser.tabs, profile)
+        except BaseException as error:
+            browser.condemn("was given up")
+            if isinstance(error, errors.Error | TimeoutError):
+                raise errors.Crashed(f"Chromium did not take its profile. {error}") from None
+            raise
         return browser
 
     async def _display(self) -> str | None:

@@ -35,6 +35,8 @@ _MOST_ORIGINS = 50
 _MOST_UPLOADS = 100
 _MOST_CLIENTS = 32
 _CHOOSER_NOTE = "A file chooser is open. Use upload to give it files."
+# A grader meets these where the agent has closed a tab or left too many. As a PageError, that is 0.
+_LEFT_SO = (errors.LimitExceeded, errors.NotFound, errors.WrongState)
 _log = logging.getLogger("capd")
 
 
@@ -49,6 +51,7 @@ class BrowserService(ScreenService):
         around = Surroundings(settings, self._logbook, self.note, self._visit, self._clients)
         self._keeper = Keeper(world, around, profile)
         self._elements = Elements(driver)
+        self._grading = False
 
     async def backend(self) -> PageScreen:
         return await self._keeper.screen()
@@ -60,8 +63,11 @@ class BrowserService(ScreenService):
             watching = asyncio.create_task(browser.keep_watch())
             try:
                 yield hands
-            except errors.Error:
+            except errors.Error as error:
                 await self._keeper.report_death()
+                closed = isinstance(error, errors.SessionClosed)
+                if self._grading and isinstance(error, _LEFT_SO) and not closed:
+                    raise errors.PageError(str(error)) from None
                 raise
             except Exception:
                 # A session can put any program in Chromium's place, and it can answer anything.
@@ -245,6 +251,7 @@ class BrowserService(ScreenService):
         return theirs
 
     async def stop_agent(self) -> None:
+        self._grading = True
         self._elements.forget()
         for tab in self._tabs:
             tab.dismiss()

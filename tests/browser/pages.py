@@ -25,6 +25,12 @@ class Title(capd.Task):
 
     async def grade(self, s, answer):
         return await s.browser.evaluate(answer or "score")
+
+@env.task
+class FirstTab(Title):
+    async def grade(self, s, answer):
+        await s.browser.switch_tab(1)
+        return 1
 """
 
 

@@ -149,6 +149,28 @@ async def test_a_wrecked_browser_is_graded_as_it_stands(daemon, wreck, reward):
         assert (await session.grade()).reward == reward
 
 
+async def test_closing_a_tab_that_the_grader_needs_dodges_no_zero(daemon):
+    async with daemon.session() as session:
+        await session.start("first_tab")
+        await session.as_agent().browser.close_tab()
+        grade = await session.grade()
+        assert (grade.reward, "no tab 1" in grade.reason) == (0, True)
+
+
+async def test_a_browser_that_the_session_has_made_refuse_its_profile_is_replaced(daemon):
+    stored = {"origin": "http://localhost:8000", "localStorage": [{"name": "k", "value": "v"}]}
+    async with daemon.session() as session:
+        await session.browser.load_profile({"origins": [stored]})
+        await session.shell.run(
+            "cd /usr/bin; mv chromium-headless-shell own;"
+            """echo '#!/bin/sh\nexec own --disable-local-storage "$@"' > chromium-headless-shell;"""
+            f"chmod +x chromium-headless-shell; kill -9 $({MAIN_PROCESS})"
+        )
+        with pytest.raises(capd.Restarting):
+            await session.browser.state()
+        assert "pristine" in (await session.browser.state()).notes[0]
+
+
 async def test_a_graders_typo_is_an_error_but_a_syntax_error_from_the_page_is_a_zero(daemon):
     async with daemon.session() as session:
         await session.start("title")
