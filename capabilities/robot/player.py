@@ -104,8 +104,10 @@ class LivePlayer(Player):
             self.episode.overruns += now - self._due > self._period
             self._due += self._period
             if self._queue:
-                self._report_late(self._queue[0])
+                self._report_late(motion := self._queue[0])
                 self._advance()
+                if isinstance(motion.result, errors.Crashed):  # a further step would hide its cause
+                    raise motion.result
             else:
                 self._hold()
             now = time.monotonic()

@@ -65,7 +65,7 @@ class Five(gymnasium.Env):
         return 0, {"made": Five.made, "loader": os.getppid(), "child": child}
 
     def step(self, action):
-        if "crash" in self.options:
+        if "crash" in self.options or self.options.get("crash on") == self.steps:
             os.kill(os.getpid(), signal.SIGKILL)
         if "raise" in self.options:
             raise KeyError("gear")

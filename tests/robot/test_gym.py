@@ -35,6 +35,7 @@ def longer(**kwargs):
 env = capd.Environment("gym", [
     Robot.gym(Five),
     *(Robot.gym(id, name=id.partition("-")[0]) for id in {IDS}),
+    Robot.gym(Five, clock="live", control_hz=1e6, name="hurried"),
     Robot.gym(Mirror, name="mirror"),
     Robot.gym(longer, python={sys.executable!r}, name="apart"),
     Robot.gym(lambda: gymnasium.make("CartPole-v1"), python={sys.executable!r}, name="inline"),
@@ -242,6 +243,13 @@ def test_a_simulators_crash_fails_one_episode(s, fault, cause):
         s.robot.step([0])
     s.robot.reset()
     assert s.robot.play([[0]] * 5).reward == 1
+
+
+def test_the_live_clock_takes_no_step_after_a_crash(s):
+    for _ in range(3):
+        s["hurried"].reset(options={"crash on": 2})
+        with pytest.raises(capd.Crashed, match="SIGKILL"):
+            s["hurried"].play([[0]] * 3)
 
 
 def test_a_vector_env_matches_gymnasiums_own(daemon):
