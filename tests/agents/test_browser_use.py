@@ -110,6 +110,6 @@ async def test_its_process_ends_with_its_time(play):
     assert (episode.reward, episode.stop_reason) == (0, "timeout")
 
 
-async def test_a_task_without_a_browser_is_no_zero(play):
-    episode, _ = await play("chat", task="search_logs")
-    assert "needs a task that grants one browser" in episode.error
+async def test_a_task_without_a_browser_is_refused_up_front(play):
+    with pytest.raises(capd.InvalidArgument, match="grant one browser, unlike: search_logs"):
+        await play("chat", task="search_logs")

@@ -5,10 +5,12 @@ import contextlib
 import json
 import os
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from capd.client.records import Manifest
 from capd.client.session import Session
 from capd.core import errors
 from capd.core.answer import Answer, Prompt
@@ -18,7 +20,7 @@ from capd.harnesses.agents.base import TRANSCRIPT, Agent, Transcript
 from capd.harnesses.agents.browser_use import installing
 from capd.harnesses.agents.browser_use.episode import Episode
 from capd.harnesses.agents.conversation import split_system, text_of
-from capd.harnesses.agents.model import Settings, encodable
+from capd.harnesses.agents.model import Model, Settings, encodable
 
 _DRIVER = Path(__file__).with_name("driver.py")
 _SILENT_SECONDS = 300
@@ -56,43 +58,44 @@ async def browser_use(
     settings = Settings(temperature, max_tokens, effort, retries, request_timeout, extra_body or {})
     opened = models.open_model(kind, name, base_url, api_key, settings)
 
-    async def agent(session: Session, prompt: Prompt) -> Answer:
+    async with contextlib.aclosing(opened):
+        job = {"model": name, "images": images, "max_turns": max_turns}
+        yield _BrowserUse(await installing.find_python(), opened, job, system, episode_tokens)
+
+
+@dataclass(frozen=True)
+class _BrowserUse:
+    python: str
+    model: Model
+    job: dict[str, Any]
+    system: str | None
+    episode_tokens: int | None
+
+    def check_tasks(self, manifest: Manifest, names: Iterable[str]) -> None:
+        browsers = {name for name, info in manifest.capabilities.items() if info.kind == "browser"}
+        if unfit := [n for n in names if len(browsers & {*manifest.tasks[n].capabilities}) != 1]:
+            raise errors.InvalidArgument(
+                f"browser-use needs tasks that grant one browser, unlike: {', '.join(unfit)}. "
+                "Choose others with --tasks."
+            )
+
+    async def __call__(self, session: Session, prompt: Prompt) -> Answer:
         transcript = TRANSCRIPT.get(None) or Transcript()
-        transcript.begin(system, prompt)
+        transcript.begin(self.system, prompt)
         instructions, said = split_system(transcript.messages)
-        browser = await _usable_browser(session)
-        async with session.forward(f"{browser}:cdp") as cdp:
-            job = {
-                "task": "\n\n".join(map(text_of, said)),
-                "system": instructions,
-                "model": name,
-                "cdp_url": cdp.url,
-                "images": images,
-                "max_turns": max_turns,
-            }
-            episode = Episode(session.id, opened, session[browser], transcript, job, episode_tokens)
+        browser = session.browser
+        if not await browser.may_evaluate():
+            raise errors.Unsupported(
+                "browser-use works through CDP, which Browser(evaluate=False) withholds."
+            )
+        async with session.forward("cdp") as cdp:
+            task = "\n\n".join(map(text_of, said))
+            job = {**self.job, "task": task, "system": instructions, "cdp_url": cdp.url}
+            episode = Episode(session.id, self.model, browser, transcript, job, self.episode_tokens)
             try:
-                return await _play(python, episode)
+                return await _play(self.python, episode)
             finally:
                 episode.record_results([])
-
-    async with contextlib.aclosing(opened):
-        python = await installing.find_python()
-        yield agent
-
-
-async def _usable_browser(session: Session) -> str:
-    browsers = [name for name, info in session.capabilities.items() if info.kind == "browser"]
-    if len(browsers) != 1:
-        raise errors.Unsupported(
-            "browser-use needs a task that grants one browser. This one grants: "
-            f"{', '.join(session.capabilities) or 'nothing'}. Choose others with --tasks."
-        )
-    if not await session[browsers[0]].may_evaluate():
-        raise errors.Unsupported(
-            "browser-use works through CDP, which Browser(evaluate=False) withholds from agents."
-        )
-    return browsers[0]
 
 
 async def _play(python: str, episode: Episode) -> Answer:
