@@ -18,6 +18,8 @@ from capd.environment.environment import TaskDefinition
 from capd.environment.task import arguments_of
 from capd.protos import daemon_pb2 as pb
 
+_MAX_AGENT_RENEWALS = 1024  # a client lists a session once for each time it attached
+
 
 class DaemonService:
     descriptor = pb.DESCRIPTOR.services_by_name["Daemon"]
@@ -67,6 +69,8 @@ class DaemonService:
         return pb.ListSessionsResponse(sessions=infos)
 
     async def renew(self, request: pb.RenewRequest, call: Call) -> pb.RenewResponse:
+        if call.owner and len(request.session_ids) > _MAX_AGENT_RENEWALS:
+            raise errors.InvalidArgument("An agent token renews only its own session.")
         response = pb.RenewResponse()
         for id in request.session_ids:
             session = self._sessions.get(id)

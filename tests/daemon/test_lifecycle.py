@@ -85,6 +85,8 @@ async def test_a_cut_connection_never_runs_a_command_twice(daemon, s):
         running = asyncio.create_task(same.shell.run(command))
         await eventually(lambda: s.files.exists("log"))
         relay.cut()
+        await asyncio.sleep(3.5)  # each drop gets the whole time to reconnect
+        relay.cut()
         await s.files.write("go", "")
         assert (await running).stdout == "done\n"
         relay.cut()

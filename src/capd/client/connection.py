@@ -34,6 +34,7 @@ CHANNEL_OPTIONS = (
     ("grpc.enable_retries", 0),
 )
 _RECONNECT_SECONDS = 3.0
+_MAX_DROPS = 20
 _MAX_IDLE_LANES = 64
 _LARGE_BYTES = 1 << 16
 _CANCEL = "/capd.v1.Session/Cancel"
@@ -136,19 +137,20 @@ class Connection:
 
     async def _exchange(self, frame: bytes, envelope: Envelope) -> bytes:
         """Sends a call until it is answered. Its request id keeps it from acting twice."""
-        give_up = 0.0
+        drops = 0
         while True:
             self._require_open()
             here = self._channels.current()
             try:
                 return await self._exchange_once(here, frame, envelope)
-            except errors.Unavailable:
+            except errors.Unavailable as error:
                 here.idle.clear()
-                now = time.monotonic()
-                if not self._reached or self._obituary() or 0 < give_up < now:
+                drops += 1
+                if not self._reached or drops > _MAX_DROPS:
                     raise
-                await asyncio.sleep(0.05 if give_up else 0)
-                give_up = give_up or now + _RECONNECT_SECONDS
+                await asyncio.sleep(0.01)  # the channel learns of a drop after its calls do
+                if not await self._await_reconnection(here.channel):
+                    raise errors.Unavailable(self._obituary() or str(error)) from None
 
     async def _exchange_once(self, here: LoopChannel, frame: bytes, envelope: Envelope) -> bytes:
         lane = here.idle.pop() if here.idle else here.open_lane(metadata=envelope.to_metadata())
@@ -171,12 +173,14 @@ class Connection:
             lane.cancel()
         return reply
 
-    async def _await_reconnection(self, channel: grpc.aio.Channel) -> None:
-        """A stream is not sent twice, so it waits for a dropped connection to come back."""
-        if channel.get_state(True) is not grpc.ChannelConnectivity.READY:
-            with contextlib.suppress(TimeoutError):
-                patience = 0 if self._obituary() else _RECONNECT_SECONDS
-                await asyncio.wait_for(channel.channel_ready(), patience)
+    async def _await_reconnection(self, channel: grpc.aio.Channel) -> bool:
+        """Whether the channel is connected, after giving a dropped one time to come back."""
+        give_up = time.monotonic() + _RECONNECT_SECONDS
+        while not self._closed and channel.get_state(True) is not grpc.ChannelConnectivity.READY:
+            if self._obituary() or time.monotonic() > give_up:
+                return False
+            await asyncio.sleep(0.01)
+        return True
 
     async def _cancel(self, envelope: Envelope, request_id: str) -> None:
         request = daemon_pb2.CancelRequest(request_id=request_id)

@@ -1,6 +1,5 @@
 """The bounds that a daemon keeps."""
 
-import math
 from dataclasses import dataclass, fields
 
 from capd.core.errors import InvalidArgument
@@ -36,6 +35,6 @@ class Limits:
 
 def require_positive(what: str, value: object, whole: bool = False) -> None:
     kinds = (int,) if whole else (int, float)
-    if isinstance(value, bool) or not isinstance(value, kinds) or not 0 < value < math.inf:
+    if isinstance(value, bool) or not isinstance(value, kinds) or not 0 < value < 1 << 63:
         number = "whole number" if whole else "finite number"
         raise InvalidArgument(f"{what} must be a {number} above 0, not {value!r}.")
