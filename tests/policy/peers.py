@@ -14,7 +14,11 @@ def openpi_python():
 def lerobot_python():
     """It has none of capd's dependencies but those of the policy server."""
     return venv_with(
-        "lerobot", "lerobot[dataset,feetech]==0.7.1", "msgpack", "websockets", python=_python("3.12")
+        "lerobot",
+        "lerobot[dataset,feetech]==0.7.1",
+        "msgpack",
+        "websockets",
+        python=_python("3.12"),
     )
 
 

@@ -4,6 +4,11 @@ from benchmarks.products import Product
 
 PRODUCT = Product(
     package=__name__,
-    requirements=["--editable", ".[browser,desktop,hardware,robot]", "--constraints", "requirements.lock"],
+    requirements=[
+        "--editable",
+        ".[browser,desktop,hardware,robot]",
+        "--constraints",
+        "requirements.lock",
+    ],
     built_from=["pyproject.toml", "requirements.lock"],
 )
