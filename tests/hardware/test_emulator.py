@@ -14,7 +14,7 @@ import pytest
 
 import capd
 import capd.evals
-from capd.capabilities.robot import so101
+from capd.capabilities.robot import gl, so101
 from capd.capabilities.robot.conformance import BackendContract, DeviceContract
 from capd.capabilities.robot.emulator.side import is_emulated
 from capd.capabilities.robot.feetech.so101 import So101
@@ -150,6 +150,11 @@ class TestTheSo101(DeviceContract):
 
 
 class TestTheSimulator(BackendContract):
+    @pytest.fixture(autouse=True)
+    def _context(self):
+        with gl.borrowed():  # other tests in this process draw too
+            yield
+
     def make_backend(self):
         return Simulator("so101", SCENES, "pick_place", {"front": (32, 24)}, depth=True)
 

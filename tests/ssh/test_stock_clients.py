@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import capd
-from tests.support import descendants, eventually, living
+from tests.support import descendants, eventually
 
 BLOB = random.Random(0).randbytes(6 << 20)
 
@@ -200,7 +200,7 @@ async def test_the_server_is_apart_from_the_daemon_and_comes_back_after_it_dies(
     assert not has_ssh(psutil.Process(daemon.pid))
     (server,) = filter(has_ssh, descendants(daemon.pid))
     server.kill()
-    await eventually(lambda: not living([server]))
+    await eventually(lambda: not server.is_running())  # reaped, so its last thread has gone
     assert (await run(*e.command, "echo back")).stdout == b"back\n"
 
 

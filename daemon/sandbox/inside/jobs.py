@@ -121,7 +121,10 @@ class Jobs:
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     if chosen(pid, _tag(pid)):
                         found.append(pid)
-                        os.kill(pid, signal.SIGKILL)
+                        os.kill(pid, signal.SIGSTOP)
+            for pid in found:  # all are stopped first, so that none acts on another's death
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.kill(pid, signal.SIGKILL)
             if not found and newest == self._newest_pid():
                 return
             calm = 0 if found else calm + 1
