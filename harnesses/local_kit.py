@@ -64,6 +64,9 @@ class LocalKit(Kit):
             if (name in info.harnesses if by_default else info.kind in harness_class.kinds)
             and only in ("", info.name)
         ]
+        # Where it is some capability's own harness, that one is meant.
+        own = [other for other in fitting if name in session.capabilities[other].harnesses]
+        fitting = own or fitting
         if not fitting:
             raise errors.NotFound(
                 f"The harness {name!r} needs a {' or '.join(harness_class.kinds)} capability"
