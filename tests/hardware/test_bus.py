@@ -140,6 +140,44 @@ async def test_one_failing_servo_keeps_no_other_from_being_released(servos, capf
     assert servos.torques() == [0] * 6
 
 
+async def test_a_failing_servo_is_found_though_parking_runs_out_of_time(servos, capfd):
+    async with launch(servos, "safety=Safety(max_speed=0.1)") as daemon, daemon.session() as s:
+        start = (await s.robot.observe())["joints"]
+        servos.set(1, POSITION, 2900)
+        servos.set(2, POSITION, 1800)
+        servos.jammed.add(2)
+        await s.robot.observe()
+        await s.robot.step(start)
+        servos.overloaded_writes.add(2)
+    assert servos.torques() == [0, 1, 0, 0, 0, 0]
+    assert "servo 2 (shoulder_lift) answered with overload" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("way", ["step", "reset"])
+async def test_a_joint_that_has_fallen_does_not_leap_back_to_its_goal(servos, way):
+    async with launch(servos) as daemon, daemon.session() as s:
+        start = (await s.robot.observe())["joints"]
+        servos.set(1, POSITION, 1500)
+        await s.robot.observe()
+        servos.writes.clear()
+        await (s.robot.step(start) if way == "step" else s.robot.reset(options={"home": start}))
+        goals = [1500, *(value for _, id, _, value in servos.writes if id == 1)]
+    speed = 3 if way == "step" else 1
+    assert np.diff(goals).max() == pytest.approx(speed / 50 / TICK, abs=1.5)
+
+
+async def test_a_limp_arm_stays_limp_until_its_stop_is_cleared(servos):
+    async with launch(servos) as daemon, daemon.session() as s:
+        assert robot("stop", servos.port) == 0
+        start = (await s.robot.observe())["joints"]
+        with pytest.raises(capd.Unavailable, match="stopped"):
+            await s.robot.reset()
+        assert servos.writes == []
+        await s.robot.clear_stop()
+        assert (await s.robot.step(start)).steps == 1
+        assert servos.torques() == [1] * 6
+
+
 async def test_the_daemon_names_a_wrong_calibration_before_it_listens(servos):
     servos.calibration["gripper"].update(range_min=2050, range_max=2050)
     servos.save()

@@ -86,6 +86,7 @@ class Driver:
             if pilot.fresh and travel.advance():
                 return
             pilot.sense()
+        pilot.hold(keep_grip=True)
         raise errors.Timeout(f"The arm was not there after {seconds:g} s.")
 
     def _await_tick(self) -> None:

@@ -17,6 +17,7 @@ from capd.core import errors
 _SILENT_SECONDS = 1.0
 _SAG = 0.02  # a servo rests about this far below its goal, and would sink by it at every hold
 _STILL = 0.004  # in one period
+_ASTRAY = 0.1  # beyond max_step, which no lag or overshoot explains
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Pilot:
         self.fresh = True
         """The last attempt to read succeeded."""
         self._steered_at = math.inf
+        self._in_use = False
         try:
             joints = device.open()
             self.guard = Guard(safety, joints, device.control_hz, device.skeleton)
@@ -55,25 +57,27 @@ class Pilot:
         self._read_at = time.monotonic()
 
     def engage(self) -> None:
-        """Turns the torque on where the arm stands, whatever goal its servos remember."""
+        """Turns the torque on. A stopped arm may be in someone's hands, so it waits for `clear`."""
         self.require_reach()
-        powered = self.device.powered()
-        self.reading = self._before = self._read_patiently()
-        goal = self.reading.joints
-        if powered and self.goal is not None:
-            goal = self._resting_goal(keep_grip=False)
-        self.device.hold(goal)  # even an unchanged one, as a servo may have started afresh
-        self.goal = goal
-        if not powered:
-            self.found_limp_at = self.reading.joints
-        self.device.power_on()
+        self._in_use = True
+        if not self.stopped:
+            self._power_on()
+
+    def origin(self) -> Floats:
+        """Where the next goal sets out from: the last one, unless its joint has left it.
+
+        A servo that lost its power for a moment has fallen, and would leap back to a goal up there.
+        """
+        assert self.goal is not None
+        position = self.reading.joints
+        astray = np.abs(self.goal - position) > self.safety.max_step + _ASTRAY
+        return np.where(astray, position, self.goal)
 
     def steer(self, wanted: Floats, guard: Guard | None = None) -> Floats:
         """Sends the goal that the limits allow, and gives it."""
-        assert self.goal is not None
         assert self.fresh
         assert not self.stopped
-        goal = (guard or self.guard).next_goal(wanted, self.goal, self.reading.joints)
+        goal = (guard or self.guard).next_goal(wanted, self.origin(), self.reading.joints)
         try:
             self.device.write(goal)
         except errors.Unavailable as error:
@@ -120,8 +124,8 @@ class Pilot:
         self.lost = ""
         if symptom := self.vitals.distress(self.reading):
             raise errors.WrongState(f"The stop cannot be cleared while {symptom.text}.")
-        if self.stopped and self.goal is not None:
-            self.engage()
+        if self.stopped and self._in_use:
+            self._power_on()
         self.stopped = None
 
     def require_reach(self) -> None:
@@ -147,6 +151,19 @@ class Pilot:
             "stopped": self.stopped and dict(vars(self.stopped)),
             "stops": self.stops,
         }
+
+    def _power_on(self) -> None:
+        """Where the arm stands, whatever goal its servos remember."""
+        powered = self.device.powered()
+        self.reading = self._before = self._read_patiently()
+        goal = self.reading.joints
+        if powered and self.goal is not None:
+            goal = self._resting_goal(keep_grip=False)
+        self.device.hold(goal)  # even an unchanged one, as a servo may have started afresh
+        self.goal = goal
+        if not powered:
+            self.found_limp_at = self.reading.joints
+        self.device.power_on()
 
     def _resting_goal(self, *, keep_grip: bool) -> Floats:
         assert self.goal is not None

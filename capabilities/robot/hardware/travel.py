@@ -29,7 +29,6 @@ class Travel:
     def advance(self) -> bool:
         """Steers for one period. True once the arm is there; raises if it cannot get there."""
         pilot = self._pilot
-        assert pilot.goal is not None
         away = np.abs(self._pose - pilot.reading.joints)
         self._stalled += self._period
         if away.sum() < self._nearest - _PROGRESS:
@@ -44,11 +43,12 @@ class Travel:
                 f"The arm stopped with {joint} {missing.max():.2f} short of where it was going: "
                 "a safety limit or an obstacle is in the way."
             )
-        left = self._pose - pilot.goal
+        origin = pilot.origin()
+        left = self._pose - origin
         if left.any():
             stride = min(_SPEED, pilot.safety.max_speed) * self._period
             share = stride / np.abs(left).max()
-            pilot.steer(self._pose if share >= 1 else pilot.goal + share * left, self._guard)
+            pilot.steer(self._pose if share >= 1 else origin + share * left, self._guard)
         return False
 
     def _missing(self) -> Floats:
