@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
-
 from capd.core import errors, json_text
+from capd.core.arguments import as_json
 from capd.environment.environment import ROW_TASK, TaskDefinition
 from capd.environment.loading import LoadedEnvironment
 from capd.environment.task import arguments_of
@@ -58,5 +57,5 @@ def checked_task(
         raise errors.unknown("task", name[:80], loaded.tasks)
     definition = loaded.tasks[name]
     args = json_text.loads_object(args_json, f"The arguments of {name}")
-    args = msgspec.to_builtins(arguments_of(definition.cls).check(args))
+    args = as_json(arguments_of(definition.cls).check(args))
     return loaded.environment._settled(definition, args), args

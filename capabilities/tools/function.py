@@ -10,7 +10,7 @@ import msgspec
 
 from capd.capabilities.tools.outlet import Outlet
 from capd.core import errors
-from capd.core.arguments import Arguments
+from capd.core.arguments import Arguments, as_json
 from capd.core.image import Image
 from capd.core.tool_result import ToolResult
 from capd.protos import tools_pb2 as pb
@@ -79,4 +79,7 @@ def _as_text(value: Any) -> str:
 def _plain(value: Any) -> Any:
     if hasattr(value, "tolist"):  # NumPy's arrays and numbers
         return value.tolist()
-    return msgspec.to_builtins(value, enc_hook=str)
+    try:
+        return as_json(value)
+    except TypeError:
+        return msgspec.to_builtins(value, enc_hook=str)

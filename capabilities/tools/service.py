@@ -5,13 +5,12 @@ import json
 from collections.abc import Mapping
 from typing import Any, cast
 
-import msgspec
-
 from capd.capabilities.shell.commands import Launcher
 from capd.capabilities.tools import function, sandboxed
 from capd.capabilities.tools.function import FunctionTool
 from capd.capabilities.tools.outlet import Outlet
 from capd.core import errors, json_text
+from capd.core.arguments import as_json
 from capd.core.capability import Caller, Host, Service, World
 from capd.core.tool_result import ToolResult
 from capd.protos import shell_pb2
@@ -83,7 +82,7 @@ class FunctionsService(Service):
     async def _in_sandbox(
         self, tool: FunctionTool, args: dict[str, Any], caller: Caller
     ) -> pb.ToolOutcome:
-        stdin = json.dumps(msgspec.to_builtins(tool.arguments.check_from_model(args))).encode()
+        stdin = json.dumps(as_json(tool.arguments.check_from_model(args))).encode()
         sandbox = await self._world.sandbox()
         self._launcher = self._launcher or Launcher(sandbox, self._limits, self._null)
         command = shell_pb2.Command(argv=["python3", "-I", "-c", self._scripts[tool.name]])

@@ -56,6 +56,8 @@ class _Inliner:
             own = _both(part, own)
         if isinstance(reference := schema.get("$ref"), str):
             own = _both(self._follow(reference, within), own)
+        if isinstance(choices := own.get("enum"), list) and {*map(type, choices)} == {str}:
+            own.setdefault("type", "string")  # chat templates and Gemini look for it
         kinds = own.get("type")
         if kinds == "array" or (isinstance(kinds, list) and "array" in kinds):
             own["items"] = own.get("items") or {}  # OpenAI refuses an array without it

@@ -15,9 +15,10 @@ import base64, json, os, time, urllib.parse, xml.dom.minidom
 import statistics as stats
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import capd
+from pydantic import BaseModel, Field
 from capd.capabilities import Shell
 
 limits = capd.Limits(output_bytes=10_000)
@@ -56,6 +57,28 @@ class Box:
 def pack(box: Box, speed: Literal["slow", "fast"] = "slow"):
     '''Packs a box.'''
     return {"box": box, "speed": speed}
+
+
+class Crate(BaseModel):
+    size: int = Field(gt=0)
+    inner: "Crate | None" = None
+
+
+@env.task
+class Ship(capd.Task):
+    crate: Crate = Crate(size=2)
+
+    async def setup(self, s):
+        return f"Ship {self.crate.size}."
+
+    async def grade(self, s, answer):
+        return self.crate.size
+
+
+@env.tool
+def ship(crate: Crate | None = None, days: Annotated[int | None, Field(le=9)] = 3):
+    '''Ships a crate.'''
+    return [crate, crate and crate.size, days]
 
 
 @env.tool
@@ -131,10 +154,34 @@ async def test_a_function_is_offered_beside_the_other_tools_with_its_types(kit):
     assert result.text == '{"box": {"size": 3}, "speed": "slow"}'
 
 
+async def test_pydantic_models_are_arguments_and_results(kit):
+    result = await kit.call("ship", {"crate": {"size": 1}})
+    assert result.text == '[{"size": 1, "inner": null}, 1, 3]'
+    (spec,) = (spec for spec in kit.specs("anthropic") if spec["name"] == "ship")
+    crate = spec["input_schema"]["properties"]["crate"]["anyOf"][0]
+    assert crate["properties"]["inner"]["anyOf"][0]["required"] == ["size"]
+
+
+async def test_a_task_takes_a_pydantic_model_too(s):
+    assert await s.start("ship", {"crate": {"size": 5}}) == "Ship 5."
+    assert (await s.grade()).reward == 5
+
+
+async def test_null_is_passed_on_where_the_type_allows_it(kit):
+    assert (await kit.call("ship", {"days": None})).text == "[null, null, null]"
+
+
+async def test_a_choice_of_texts_has_a_type(kit):
+    (spec,) = (spec for spec in kit.specs("gemini") if spec["name"] == "pack")
+    assert spec["parameters_json_schema"]["properties"]["speed"]["type"] == "string"
+
+
 @pytest.mark.parametrize(
     ("name", "args", "said"),
     [
         ("pack", {"box": {"size": "big"}}, "box.size"),
+        ("ship", {"crate": {"size": 0}}, "greater than 0"),
+        ("ship", {"days": 10}, "<= 9"),
         ("pack", {}, "needs the argument 'box'"),
         ("buy", {"task": 1}, "no argument 'task'"),
         ("evaluate", {"code": "1 / 0"}, "ZeroDivisionError: division by zero"),
@@ -238,6 +285,7 @@ async def test_a_secret_reaches_tools_and_graders_but_no_agent_and_no_trace(s, k
         ("@env.tool\ndef f(x: int): pass", "needs a docstring"),
         ("@env.tool\ndef f(x): 'Doc.'", "needs a type"),
         ("@env.tool\ndef f(*x: int): 'Doc.'", "named arguments"),
+        ("@env.tool\ndef f():\n 'Doc.'\n yield", "not yield"),
         ("@env.tool\ndef f(s: capd.Session): 'Doc.'", "async def"),
         ("@env.tool(timeout=0)\ndef f(): 'Doc.'", "above 0"),
         ("@env.tool(sandbox=True)\ndef f():\n 'Doc.'\n return env.secrets", "uses 'env'"),

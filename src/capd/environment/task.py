@@ -8,10 +8,8 @@ import re
 import typing
 from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
 
-import msgspec
-
 from capd.core.answer import Answer, Prompt
-from capd.core.arguments import Arguments
+from capd.core.arguments import Arguments, as_json
 from capd.core.errors import BadEnvironment
 from capd.core.grade import Grade
 
@@ -62,7 +60,7 @@ def default_name(task: type) -> str:
 def args_of(task: Task) -> dict[str, Any]:
     """A task's arguments as JSON values."""
     names = arguments_of(type(task)).schema["properties"]
-    return {name: msgspec.to_builtins(getattr(task, name)) for name in names}
+    return {name: as_json(getattr(task, name)) for name in names}
 
 
 def arguments_of(task: type) -> Arguments:

@@ -4,7 +4,9 @@ import inspect
 import re
 import typing
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
 
 from capd.capabilities.tools.function import FunctionTool
 from capd.client.session import Session
@@ -14,6 +16,17 @@ from capd.core.limits import require_positive
 from capd.environment.task import Task
 
 _UNTYPED: dict[str, type] = {"s": Session, "session": Session, "task": Task}
+_STATED = (
+    "description",
+    "gt",
+    "ge",
+    "lt",
+    "le",
+    "multiple_of",
+    "min_length",
+    "max_length",
+    "pattern",
+)
 
 
 def tool_of(
@@ -27,6 +40,8 @@ def tool_of(
         raise InvalidArgument(
             f"@env.tool goes on a function, not {function!r:.80}. Its settings are keywords."
         )
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise InvalidArgument(f"The tool {function.__name__} must return its result, not yield it.")
     name = function.__name__ if name is None else name
     if not isinstance(name, str) or not re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_-]{0,63}", name):
         raise InvalidArgument(
@@ -54,7 +69,7 @@ def tool_of(
         if isinstance(hint, type) and issubclass(hint, Session | Task):
             provided[Session if issubclass(hint, Session) else Task] = parameter.name
             continue
-        types[parameter.name] = hint
+        types[parameter.name] = _with_bounds(hint)
         if parameter.default is not parameter.empty:
             defaults[parameter.name] = parameter.default
     if provided and sandbox:
@@ -73,3 +88,21 @@ def tool_of(
         session_parameter=provided.get(Session),
         task_parameter=provided.get(Task),
     )
+
+
+def _with_bounds(hint: Any) -> Any:
+    """msgspec would pass over what pydantic's `Field` says in an `Annotated`, bounds included."""
+    stated = {
+        name: getattr(item, name)
+        for note in getattr(hint, "__metadata__", ())
+        if not isinstance(note, msgspec.Meta)
+        for item in (note, *getattr(note, "metadata", ()))
+        for name in _STATED
+        if getattr(item, name, None) is not None
+    }
+    if not stated:
+        return hint
+    meta, options = msgspec.Meta(**stated), typing.get_args(hint.__origin__)
+    if options[1:] == (type(None),) and hint.__origin__ == options[0] | None:
+        return Annotated[options[0], meta] | None  # msgspec takes no bound on a union
+    return Annotated[hint, meta]
