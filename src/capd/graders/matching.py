@@ -19,6 +19,15 @@ _NUMBER = re.compile(
 )
 _BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]{0,200}\}){0,400}+)\}")
 _FRACTION = re.compile(r"\\[dt]?frac\{([^{}]{1,200})\}\{([^{}]{1,200})\}")
+_RESPELLINGS = (
+    (r"\\[dt]?frac ?(\d)(\d)", r"\1/\2"),
+    (r"(?i)[\u2212\u2013]|\b(?:minus|negative) ", "-"),
+    (r"\{,\}|(?<=\d)(?:\\,|,\\!|[_'\u00a0\u2009\u202f]| (?=0))(?=\d{3}(?!\d))", ","),
+    (r"\^\{?\\circ\}?", "°"),
+    (r"(?<!\w)_{1,3}(?=-?\d)", ""),  # Markdown's emphasis
+    (r"(?:√|\\?sqrt) ?[({]?(?=\d)", "0^"),  # a root is another number, as a power is
+    (r"(?<=-)[*`(]+|(?<=-)\\?\$", ""),  # as in -(12) and -**12**
+)
 _ARITHMETIC = decimal.Context(prec=100, traps=[])
 
 
@@ -56,8 +65,9 @@ def numeric(
 
 def _last_number(text: str) -> Decimal | None:
     text = (_BOXED.findall(text) or [text])[-1]
-    text = re.sub("[\u2212\u2013]", "-", _FRACTION.sub(r"\1/\2", text)).replace("{,}", ",")
-    text = re.sub(r"(?<=-)[*`(]+|(?<=-)\\?\$", "", text)  # as in -(12) and -**12**
+    text = _FRACTION.sub(r"\1/\2", text)
+    for spelling, usual in _RESPELLINGS:
+        text = re.sub(spelling, usual, text)
     for match in deque(_NUMBER.finditer(text), maxlen=1):
         if match["more"]:
             return None
