@@ -10,22 +10,9 @@ from dataclasses import dataclass, field
 from typing import Self
 from urllib.parse import urlsplit
 
-from capd.core import errors
+from capd.core import errors, refusals
 from capd.harnesses.agents.base import OutOfQuota
 
-# Refusals that the model brought on itself. Servers share no code for them, only wording.
-_OWN_DOING = {
-    "context_full": re.compile(
-        r"context_length_exceeded|exceed_context_size|maximum (context|model) length|"
-        r"context (length|window|size)\b.{0,60}\b(exceed|only)|"
-        r"(exceed|longer than|overflow).{0,60}\bcontext[ _](length|window|size|limit)|"
-        r"(prompt|input) is too long|string_above_max_length|input token count.{0,40}exceeds|"
-        r"request payload size exceeds",
-        re.IGNORECASE,
-    ),
-    "refused": re.compile(r"content_filter|content filtering|_policy_violation|invalid_prompt"),
-    "bad_reply": re.compile(r"tool_use_failed|(failed to parse|error parsing) tool call", re.I),
-}
 _SPENT = re.compile(
     r"insufficient_quota|billing_(error|hard_limit|not_active)|credit balance is too low|"
     r"reached your specified .{0,20}usage limits|credits are depleted|spending cap"
@@ -91,12 +78,8 @@ class Server:
         """For a refusal that is the model's own doing. Any other is raised."""
         status, text = response.status, response.text
         said = self._tell(f"answered {status}:", text)
-        if status == 413:
-            return "context_full"
-        if status in (400, 422, 500):
-            for reason, wording in _OWN_DOING.items():
-                if wording.search(text):
-                    return reason
+        if cause := refusals.cause_of(status, text):
+            return cause
         if status == 402 or (status < 500 and (_SPENT.search(text) or _DAILY_LIMIT.search(text))):
             raise OutOfQuota(f"The account's quota is spent. {said} Add to it, or wait for more.")
         if status in (401, 403) or "API_KEY_INVALID" in text:

@@ -7,7 +7,7 @@ import pytest
 import capd
 
 ENV = """
-import asyncio, inspect, json, re, time
+import asyncio, inspect, json, pathlib, re, time
 import capd
 from capd.capabilities import Shell
 from capd.graders import Check, combine, judge, run_tests
@@ -47,16 +47,19 @@ def grade(daemon):
 
 @pytest.fixture
 def model():
-    """A Chat Completions server that gives its `replies` in turn: text, or a status."""
+    """A Chat Completions server that gives its `replies` in turn: text, a status or a refusal."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
             reply = server.replies.pop(0)
+            body = {"choices": [{"message": {"content": reply}}]}
+            if isinstance(reply, dict):
+                reply, body = 400, reply
             self.send_response(reply if isinstance(reply, int) else 200)
             self.send_header("Retry-After-Ms", "1")
             self.end_headers()
-            self.wfile.write(json.dumps({"choices": [{"message": {"content": reply}}]}).encode())
+            self.wfile.write(json.dumps(body).encode())
 
         def log_message(self, *args):
             pass
@@ -120,6 +123,33 @@ async def test_tests_run_in_a_clean_room(grade, act, reward, reason):
     result = await grade(code, act=act)
     assert result.reward == reward
     assert reason in result.reason
+
+
+@pytest.mark.parametrize(
+    ("act", "reason"),
+    [
+        ("true", "exited with 1"),
+        ("mkdir a; ln -s ../b/t.sh a/t.sh; mkdir b", "A link"),
+        ("mkdir b; ln -s b a", "A link"),
+    ],
+)
+async def test_a_link_cannot_put_one_test_in_the_place_of_another(grade, tmp_path, act, reason):
+    (tmp_path / "t.sh").write_text("exit 0")
+    files = f"{{'a/t.sh': 'exit 1', 'b': pathlib.Path({str(tmp_path)!r})}}"
+    result = await grade(f"run_tests(s, 'sh a/t.sh && sh b/t.sh', files={files})", act=act)
+    assert result.reward == 0
+    assert reason in result.reason
+
+
+async def test_no_answer_turns_the_judges_score_into_an_error(grade, model):
+    model.replies = [{"error": {"code": "context_length_exceeded"}}] * 2
+    model.replies += ['{"reason": "It only says <think>.", "score": 0.5}']
+    assert (await grade(model.code, "<" * 50_000)).reward == 0.5
+    assert json.loads(model.requests[-1]["messages"][1]["content"])["answer"].count("<") == 12_500
+    model.replies = [{"error": {"code": "content_filter"}}]
+    result = await grade(model.code, "Something foul.")
+    assert result.reward == 0
+    assert "refused" in result.reason
 
 
 async def test_the_judge_is_given_the_answer_as_data(grade, model):
