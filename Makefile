@@ -10,7 +10,7 @@ demo: setup
 	$(BIN)/capd eval examples/workbench/env.py --agent null --seeds 0:3
 
 test: lint
-	$(BIN)/pytest -q -n 3 --dist loadfile
+	$(BIN)/pytest -q -n 4 --dist loadfile
 
 # The suites that need a heavy install. `make test` does not run them.
 test-full: setup

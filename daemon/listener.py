@@ -17,6 +17,7 @@ from capd.core import errors
 from capd.core.address import Address
 from capd.core.limits import MAX_MESSAGE_BYTES
 from capd.daemon.router import Router
+from capd.daemon.shortcut import serve_shortcut
 from capd.daemon.wire import Context, Wire, envelope_of, with_status
 
 _OPTIONS = (
@@ -31,11 +32,14 @@ _REFLECTION = ("grpc.reflection.v1.ServerReflection", reflection.SERVICE_NAME)  
 
 
 @contextlib.asynccontextmanager
-async def listen(router: Router, address: Address, private_target: str) -> AsyncIterator[str]:
+async def listen(
+    router: Router, address: Address, private_target: str, shortcut: str
+) -> AsyncIterator[str]:
     """Serves the router, and gives the URL."""
     server = grpc.aio.server(options=_OPTIONS)
     services = sorted({route.service for route in router.routes.values()})
-    server.add_generic_rpc_handlers([Wire(router), *_reflection(router, services)])
+    wire = Wire(router)
+    server.add_generic_rpc_handlers([wire, *_reflection(router, services)])
     status: Any = health.aio.HealthServicer()
     for service in services:
         await status.set(service, health_pb2.HealthCheckResponse.SERVING)
@@ -46,12 +50,13 @@ async def listen(router: Router, address: Address, private_target: str) -> Async
     except (OSError, RuntimeError) as error:
         raise _cannot_listen(address, error) from None
     server.add_insecure_port(private_target)
-    await server.start()
-    try:
-        yield (address if address.path else dataclasses.replace(address, port=port)).url
-    finally:
-        await status.enter_graceful_shutdown()
-        await server.stop(0.05)  # long enough to tell callers that their sessions ended
+    async with serve_shortcut(wire, shortcut) if shortcut else contextlib.nullcontext():
+        await server.start()
+        try:
+            yield (address if address.path else dataclasses.replace(address, port=port)).url
+        finally:
+            await status.enter_graceful_shutdown()
+            await server.stop(0.05)  # long enough to tell callers that their sessions ended
 
 
 def _reflection(router: Router, services: list[str]) -> list[Any]:

@@ -47,6 +47,7 @@ class Settings:
     lease: float | None = None
     unisolated: bool = False
     hide: Sequence[str] = ()
+    shortcut: str = ""
 
 
 def serve(
@@ -108,7 +109,9 @@ async def _run(
         gateways = Gateways(workers, scratch, private_target, settings.token)
         router.mount(SessionService(loaded, sessions, tasks, gateways))
         router.mount(HarnessService(router))
-        url = await stack.enter_async_context(listen(router, address, private_target))
+        url = await stack.enter_async_context(
+            listen(router, address, private_target, settings.shortcut)
+        )
         stack.push_async_callback(sessions.shut_down)
         announce(url, facilities.isolation)
         await stopping.wait()

@@ -52,13 +52,15 @@ class Wire(grpc.GenericRpcHandler):
     async def _calls(self, _: object, context: Context) -> None:
         self._router.sessions.identify(envelope_of(context).token)
         while (frame := await context.read()) is not grpc.aio.EOF:
-            try:
-                response = await self._answer(*self._unwrap(frame))
-                reply = field_header(_RESPONSE, len(response)) + response  # a Reply, in one copy
-            except errors.Error as error:
-                reply = daemon_pb2.Reply(error=to_wire(error)).SerializeToString()
-            await context.write(reply)
-            reply = response = b""  # an idle stream holds no frames
+            await context.write(await self.reply_to(frame))
+
+    async def reply_to(self, frame: bytes) -> bytes:
+        """The Reply to a Call."""
+        try:
+            response = await self._answer(*self._unwrap(frame))
+        except errors.Error as error:
+            return daemon_pb2.Reply(error=to_wire(error)).SerializeToString()
+        return field_header(_RESPONSE, len(response)) + response  # in one copy
 
     def _unwrap(self, frame: bytes) -> tuple[Call, bytes]:
         try:

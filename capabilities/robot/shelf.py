@@ -2,7 +2,10 @@
 
 A client that has seen large frames names a shelf. The worker makes one, and says where it is. If
 the client finds it there, later frames are put on it, and only their shapes travel. A client uses
-its shelf for one call at a time. Any other client, and any other call, gets frames in the message.
+shelves for one call at a time. Any other client, and any other call, gets frames in the message.
+
+The caller's arrays lie on the shelf itself, which is not used again until it has dropped them all.
+A caller that keeps its frames gets copies.
 """
 
 import contextlib
@@ -15,32 +18,37 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from capd.core import errors
 from capd.protos import robot_pb2 as pb
 
 _SWITCH = "CAPD_SHARED_FRAMES"
 _MAX_SHELVES = 8
+_MAX_LENT_EACH = 2  # a loop holds its last observation while it asks for the next
+_MAX_LENT = 32  # each holds a descriptor
 _WORTHWHILE_BYTES = 1 << 16
+
+_lent: "weakref.WeakValueDictionary[int, NDArray[np.uint8]]" = weakref.WeakValueDictionary()
+_inherited: list[NDArray[np.uint8]] = []  # a forked child may hold these for ever
+os.register_at_fork(before=lambda: _inherited.extend(_lent.values()))
 
 
 class _Memory:
     """A memfd, mapped as far as it is needed."""
 
-    def __init__(self, fd: int, mode: str) -> None:
-        self.file = io.FileIO(fd, mode)
+    def __init__(self, fd: int) -> None:
+        self.file = io.FileIO(fd, "r+")
         weakref.finalize(self, self.file.close)
-        self._bytes: NDArray[np.uint8] = np.empty(0, np.uint8)
+        self._map: mmap.mmap | None = None
 
-    def array(self, start: int, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-        end = start + math.prod(shape) * np.dtype(dtype).itemsize
-        if end > len(self._bytes):
-            if writable := self.file.writable():
-                self.file.truncate(end)
-            access = mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ
-            self._bytes = np.frombuffer(mmap.mmap(self.file.fileno(), end, access=access), np.uint8)
-        return self._bytes[start:end].view(dtype).reshape(shape)
+    def bytes(self, size: int) -> NDArray[np.uint8]:
+        """A new array over its first bytes."""
+        if self._map is None or size > len(self._map):
+            fd = self.file.fileno()
+            self.file.truncate(length := max(size, os.fstat(fd).st_size, 1))
+            self._map = mmap.mmap(fd, length)
+        return np.frombuffer(self._map, np.uint8, size)
 
 
 class Shelf:
@@ -53,8 +61,9 @@ class Shelf:
         self._end = 0
 
     def put(self, part: str, frame: NDArray[Any]) -> None:
-        self._memory.array(self._end, frame.shape, frame.dtype)[...] = frame
-        self._end += frame.nbytes
+        start = _aligned(self._end)
+        self._end = start + frame.nbytes
+        self._memory.bytes(self._end)[start:].view(frame.dtype).reshape(frame.shape)[...] = frame
         self.receipt.frames.add(part=part, dtype=frame.dtype.str, shape=frame.shape)
 
 
@@ -70,7 +79,7 @@ class Shelves:
         # One that was found and is not here went with a worker that crashed.
         if not wish.id or wish.found or len(self._memories) == _MAX_SHELVES:
             return None
-        self._memories[wish.id] = _Memory(os.memfd_create(_name(wish.id)), "r+")
+        self._memories[wish.id] = _Memory(os.memfd_create(_name(wish.id)))
         return Shelf(self._memories[wish.id], found=False)
 
     def close(self) -> None:
@@ -78,60 +87,95 @@ class Shelves:
             memory.file.close()
 
 
+class _Slot:
+    """A shelf, as its client knows it."""
+
+    memory: _Memory
+
+    def __init__(self) -> None:
+        self.wish = pb.RobotShelf(id=int.from_bytes(os.urandom(8)) | 1)
+
+    @property
+    def lent(self) -> bool:
+        return self.wish.id in _lent
+
+
 class Collector:
     """The client's end."""
 
-    _memory: _Memory
-
     def __init__(self) -> None:
         self._hopeless = os.environ.get(_SWITCH) == "0"
-        self._wish: pb.RobotShelf | None = None
-        self._in_use = False
+        self._worthwhile = False
+        self._slots: list[_Slot] = []
+        self._claimed: _Slot | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Collector, ()  # a copy must not share the shelf
+        return Collector, ()  # a copy must not share the shelves
 
     @contextlib.contextmanager
     def claim(self) -> Iterator[pb.RobotShelf | None]:
         """What a call should ask for, if anything."""
-        if self._wish is None or self._in_use:
+        if self._hopeless or self._claimed or not self._worthwhile:
             yield None
             return
-        self._in_use = True
+        if (slot := next((slot for slot in self._slots if not slot.lent), None)) is None:
+            self._slots.append(slot := _Slot())
+        self._claimed = slot
         try:
-            yield self._wish
+            yield slot.wish
         except BaseException as error:
             if not isinstance(error, errors.InvalidArgument | errors.WrongState):
-                self._wish = None  # the worker may yet write to it
+                self._forget(slot)  # the worker may yet write to it
             raise
         finally:
-            self._in_use = False
+            self._claimed = None
 
     def collect(
         self, wish: pb.RobotShelf | None, receipt: pb.RobotShelved, sent: Mapping[str, Any]
     ) -> dict[str, NDArray[Any]]:
         """The frames on the shelf. `sent` are those that came in the message."""
-        if wish is None or not receipt.pid:
-            worthwhile = sum(frame.nbytes for frame in sent.values()) > _WORTHWHILE_BYTES
-            lost = wish is not None and wish.found
-            if worthwhile and (lost or self._wish is None) and not self._hopeless:
-                self._wish = pb.RobotShelf(id=int.from_bytes(os.urandom(8)) | 1)
+        slot = None if wish is None else self._claimed
+        if slot is None or not receipt.pid:
+            if sum(frame.nbytes for frame in sent.values()) > _WORTHWHILE_BYTES:
+                self._worthwhile = True
+                if slot and slot.wish.found:  # it went with a worker that crashed
+                    self._forget(slot)
             return {}
-        if not wish.found:
-            self._find(wish, f"/proc/{receipt.pid}/fd/{receipt.fd}")
-        frames, start = {}, 0
+        if not slot.wish.found:
+            self._find(slot, f"/proc/{receipt.pid}/fd/{receipt.fd}")
+        return self._take(slot, receipt) if receipt.frames else {}
+
+    def _take(self, slot: _Slot, receipt: pb.RobotShelved) -> dict[str, NDArray[Any]]:
+        places, end = [], 0
         for entry in receipt.frames:
-            frames[entry.part] = self._memory.array(start, tuple(entry.shape), entry.dtype).copy()
-            start += frames[entry.part].nbytes
+            start = _aligned(end)
+            end = start + math.prod(entry.shape) * np.dtype(entry.dtype).itemsize
+            places.append((entry, start, end))
+        whole = slot.memory.bytes(end)
+        lend = len(_lent) < _MAX_LENT and sum(other.lent for other in self._slots) < _MAX_LENT_EACH
+        if lend:
+            _lent[slot.wish.id] = whole  # every view of a frame keeps it alive
+        frames = {}
+        for entry, start, end in places:
+            frame = whole[start:end].view(entry.dtype).reshape(tuple(entry.shape))
+            frames[entry.part] = frame if lend else frame.copy()
         return frames
 
-    def _find(self, wish: pb.RobotShelf, path: str) -> None:
+    def _find(self, slot: _Slot, path: str) -> None:
         with contextlib.suppress(OSError):
-            if os.readlink(path) == f"/memfd:{_name(wish.id)} (deleted)":  # so it is this machine's
-                self._memory = _Memory(os.open(path, os.O_RDONLY), "r")
-                wish.found = True
+            if os.readlink(path) == f"/memfd:{_name(slot.wish.id)} (deleted)":  # so it is here
+                slot.memory = _Memory(os.open(path, os.O_RDWR))
+                slot.wish.found = True
                 return
-        self._hopeless, self._wish = True, None
+        self._hopeless = True
+
+    def _forget(self, slot: _Slot) -> None:
+        if slot in self._slots:
+            self._slots.remove(slot)
+
+
+def _aligned(offset: int) -> int:
+    return offset + -offset % 64
 
 
 def _name(shelf: int) -> str:

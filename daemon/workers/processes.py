@@ -6,11 +6,11 @@ import os
 import pickle
 import socket
 from collections.abc import Callable, Coroutine
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar
 
 from capd.core import errors
 from capd.core.exits import describe_exit
-from capd.core.frames import HEADER
+from capd.core.frame_stream import FrameStream
 from capd.core.limits import MIB
 
 T = TypeVar("T")
@@ -72,7 +72,7 @@ class Workers:
                 raise errors.LimitExceeded(f"{_capital(name)} cannot start: {os.strerror(-pid)}.")
             on_failure.pop_all()
         worker = WorkerProcess(name, pid, self)
-        await asyncio.get_running_loop().create_unix_connection(lambda: worker, sock=ours)
+        await asyncio.get_running_loop().create_unix_connection(lambda: worker.stream, sock=ours)
         return worker
 
     async def _order(self, order: bytes, *fds: int) -> int:
@@ -91,68 +91,37 @@ class Workers:
         return task
 
 
-class WorkerProcess(asyncio.BufferedProtocol):
+class WorkerProcess:
     """A `Worker`."""
 
     def __init__(self, name: str, pid: int, workers: Workers) -> None:
         self.pid = pid
+        self.stream = FrameStream(on_end=self._end)
         self._name = name
         self._workers = workers
-        self._buffer = bytearray(1 << 14)
-        self._filled = 0
         self._turn = asyncio.Lock()
-        self._reply: asyncio.Future[bytes | None] | None = None
-        self._ending: asyncio.Task[str] | None = None
 
     @property
     def alive(self) -> bool:
-        return self._ending is None
+        return not self.stream.ended
 
     async def request(self, message: bytes) -> bytes:
         async with self._turn:
-            if self.alive:
-                self._reply = asyncio.get_running_loop().create_future()
-                self._transport.writelines((HEADER.pack(len(message)), message))
-                try:
-                    if (reply := await self._reply) is not None:
-                        return reply
-                except asyncio.CancelledError:
-                    self.kill()
-                    raise
-        assert self._ending is not None
+            self.stream.send(message)
+            try:
+                if (reply := await self.stream.receive()) is not None:
+                    return reply
+            except asyncio.CancelledError:
+                self.kill()
+                raise
         how = await asyncio.shield(self._ending)
         raise errors.Crashed(f"{_capital(self._name)} (pid {self.pid}) {how}.")
 
     def kill(self) -> None:
-        if self.alive:
-            self._ending = self._workers.end(self.pid)
-            self._transport.abort()
-            self._answer(None)
+        self.stream.abort()
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self.kill()
-
-    def get_buffer(self, sizehint: int) -> memoryview:
-        return memoryview(self._buffer)[self._filled :]
-
-    def buffer_updated(self, nbytes: int) -> None:
-        self._filled += nbytes
-        if self._filled < HEADER.size:
-            return
-        end = HEADER.size + HEADER.unpack_from(self._buffer)[0]
-        if end > len(self._buffer):
-            self._buffer = self._buffer + bytes(end - len(self._buffer))
-        elif self._filled >= end:
-            self._filled = 0
-            self._answer(bytes(memoryview(self._buffer)[HEADER.size : end]))
-
-    def _answer(self, reply: bytes | None) -> None:
-        if self._reply and not self._reply.done():
-            self._reply.set_result(reply)
-        self._reply = None
+    def _end(self) -> None:
+        self._ending = self._workers.end(self.pid)
 
 
 def _kill_if_started(starting: "asyncio.Task[WorkerProcess]") -> None:

@@ -162,3 +162,19 @@ async def test_an_address_where_nothing_listens_is_named():
         address = f"127.0.0.1:{taken.getsockname()[1]}"
         with pytest.raises(capd.Unavailable, match=address):
             await capd.connect(address, token="any")
+
+
+async def test_a_frozen_daemon_is_reported_even_to_a_call_with_no_deadline(path):
+    async with capd.launch(path) as daemon:
+        s = await daemon.session()
+        os.kill(daemon.pid, signal.SIGSTOP)
+        try:
+            with pytest.raises(capd.Unavailable, match="cannot be reached"):
+                await s.start("count_lines")
+        finally:
+            os.kill(daemon.pid, signal.SIGCONT)
+
+
+async def test_a_long_call_of_the_launchers_acts_once(s):
+    result = await s.shell.run("echo x >> log; sleep 11; cat log")
+    assert result.stdout == "x\n"

@@ -119,6 +119,20 @@ async def test_large_frames_arrive_intact_with_and_without_shared_memory(s, monk
     assert any(shelf.get("found") for shelf in asked) == shared
 
 
+async def test_a_frame_never_changes_while_any_view_of_it_is_held(s):
+    held = {}
+    for count in range(1, 40):
+        frame = (await s.robot.step(1)).observation["image.eye"]
+        assert (frame == count).all()
+        frame[0] = 255  # it is the caller's to write on
+        if count % 3 == 0:
+            held[count] = memoryview(frame[5:].reshape(-1))
+        if count % 10 == 0:
+            del held[min(held)]
+        for kept, view in held.items():
+            assert view[0] == view[-1] == kept
+
+
 async def test_a_client_on_another_machine_gets_its_frames_in_the_message(s, monkeypatch):
     monkeypatch.setattr("os.readlink", lambda path: "/somewhere/else")
     for steps in range(1, 5):

@@ -4,14 +4,13 @@ import contextlib
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager
 
-import capd
-from benchmarks.products.capd.launching import ENVIRONMENTS
+from benchmarks.products.capd.launching import ENVIRONMENTS, over_tcp
 from benchmarks.workloads.desktop_start import Start
 
 
 @contextlib.asynccontextmanager
 async def serve() -> AsyncIterator[Callable[[], AbstractAsyncContextManager[Start]]]:
-    async with capd.launch(ENVIRONMENTS / "desktop.py") as daemon:
+    async with over_tcp(ENVIRONMENTS / "desktop.py") as daemon:
 
         @contextlib.asynccontextmanager
         async def fresh() -> AsyncIterator[Start]:

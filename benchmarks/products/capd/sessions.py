@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import AsyncIterator
 
 import capd
-from benchmarks.products.capd.launching import ENVIRONMENTS
+from benchmarks.products.capd.launching import ENVIRONMENTS, over_tcp
 from benchmarks.products.capd.shell import CapdShell
 
 
@@ -30,5 +30,5 @@ class CapdRuntime:
 
 @contextlib.asynccontextmanager
 async def runtime() -> AsyncIterator[CapdRuntime]:
-    async with capd.launch(ENVIRONMENTS / "shell.py") as daemon:
+    async with over_tcp(ENVIRONMENTS / "shell.py") as daemon:
         yield CapdRuntime(daemon)

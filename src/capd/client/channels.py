@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import grpc
 import grpc.aio
 
+from capd.client.shortcut import Shortcut
 from capd.core import errors
 
 # An open Daemon.Calls stream. It carries one call at a time, so none waits behind another.
@@ -20,7 +21,8 @@ _opened_by: "dict[LoopChannel, int]" = {}  # the process that made each open cha
 class LoopChannel:
     """It closes when it is told to, or when its loop ends as `asyncio.run` ends one."""
 
-    def __init__(self, target: str, options: Sequence[tuple[str, int]]) -> None:
+    def __init__(self, target: str, options: Sequence[tuple[str, int]], shortcut: str) -> None:
+        self.shortcut = Shortcut(shortcut) if shortcut else None
         self.channel = grpc.aio.insecure_channel(target, options=options)
         self.open_lane: Any = self.channel.stream_stream("/capd.v1.Daemon/Calls")
         self.idle: list[Lane] = []
@@ -34,6 +36,8 @@ class LoopChannel:
             await self.closing.wait()
         self.closing.set()
         del _opened_by[self]
+        if self.shortcut:
+            self.shortcut.drop()
         while self.idle:
             self.idle.pop().cancel()
         # gRPC logs a traceback for what completes after its loop has closed. This completes at
@@ -43,7 +47,8 @@ class LoopChannel:
 
 
 class Channels:
-    def __init__(self, target: str, options: Sequence[tuple[str, int]]) -> None:
+    def __init__(self, target: str, options: Sequence[tuple[str, int]], shortcut: str) -> None:
+        self._shortcut = shortcut
         self._target = target
         self._options = options
         self._by_loop: dict[asyncio.AbstractEventLoop, LoopChannel] = {}
@@ -60,7 +65,7 @@ class Channels:
             for other in list(self._by_loop):
                 if other.is_closed():
                     self._by_loop.pop(other, None)
-            here = self._by_loop[loop] = LoopChannel(self._target, self._options)
+            here = self._by_loop[loop] = LoopChannel(self._target, self._options, self._shortcut)
         return here
 
     async def close(self) -> None:

@@ -41,11 +41,14 @@ _CANCEL = "/capd.v1.Session/Cancel"
 
 
 class Connection:
-    def __init__(self, target: str, obituary: Callable[[], str | None] = lambda: None) -> None:
-        """`obituary` says how the daemon ended, if the caller can know that it has."""
+    def __init__(
+        self, target: str, obituary: Callable[[], str | None] = lambda: None, shortcut: str = ""
+    ) -> None:
+        """For a daemon that this process launched, `obituary` says how it ended, if it has, and
+        `shortcut` names its socket for calls."""
         self.target = target
         self._obituary = obituary
-        self._channels = Channels(target, CHANNEL_OPTIONS)
+        self._channels = Channels(target, CHANNEL_OPTIONS, shortcut)
         self.name = os.urandom(9).hex()
         """How its request ids start."""
         self._sent = itertools.count()
@@ -141,6 +144,11 @@ class Connection:
         while True:
             self._require_open()
             here = self._channels.current()
+            if here.shortcut and not drops:
+                if (reply := await here.shortcut.exchange(frame)) is not None:
+                    self._reached = True
+                    return reply
+                self._require_open()
             try:
                 return await self._exchange_once(here, frame, envelope)
             except errors.Unavailable as error:

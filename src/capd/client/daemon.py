@@ -34,7 +34,11 @@ class Daemon:
         self.url = address.url
         self.token = token
         self._process = process
-        self._connection = Connection(address.target, process.obituary if process else lambda: None)
+        self._connection = (
+            Connection(address.target, process.obituary, process.shortcut)
+            if process
+            else Connection(address.target)
+        )
         self._leases = LeaseKeeper(address.target, token)
         self._link = ServiceLink(self._connection, "capd.v1.Daemon", Envelope(token))
 

@@ -19,7 +19,9 @@ _STOP_SECONDS = 15
 class DaemonProcess:
     def __init__(self, settings: Mapping[str, object]) -> None:
         self.token = new_token()
-        order = json_text.dumps({**settings, "token": self.token}, "launch's arguments")
+        self.shortcut = f"capd-{new_token()}"
+        private = {"token": self.token, "shortcut": self.shortcut}
+        order = json_text.dumps({**settings, **private}, "launch's arguments")
         # The daemon stops when this socket closes, so it cannot outlive a killed caller.
         self._tether, theirs = socket.socketpair()
         with theirs:

@@ -1,0 +1,75 @@
+"""Length-prefixed frames on an event loop, between two ends that take turns."""
+
+import asyncio
+from collections.abc import Callable
+from typing import cast
+
+from capd.core.frames import HEADER
+from capd.core.limits import MIB
+
+_FIRST_BYTES = 1 << 14
+_KEPT_BYTES = 8 * MIB
+
+
+class FrameStream(asyncio.BufferedProtocol):
+    def __init__(self, on_end: Callable[[], object] = lambda: None, limit: int = 1 << 32) -> None:
+        """A frame of more than `limit` bytes, or one sent out of turn, ends the stream."""
+        self.ended = False
+        self._on_end = on_end
+        self._limit = limit
+        self._buffer = bytearray(_FIRST_BYTES)
+        self._filled = 0
+        self._unread: bytes | None = None
+        self._reader: asyncio.Future[bytes | None] | None = None
+
+    def send(self, frame: bytes) -> None:
+        if not self.ended:
+            self._transport.writelines((HEADER.pack(len(frame)), frame))
+
+    async def receive(self) -> bytes | None:
+        """The next frame, or None once the stream has ended."""
+        frame, self._unread = self._unread, None
+        if frame is not None or self.ended:
+            return frame
+        self._reader = asyncio.get_running_loop().create_future()
+        try:
+            return await self._reader
+        finally:
+            self._reader = None
+
+    def abort(self) -> None:
+        if not self.ended:
+            self.ended = True
+            self._transport.abort()
+            self._deliver(None)
+            self._on_end()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.abort()
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return memoryview(self._buffer)[self._filled :]
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._filled += nbytes
+        if self._filled < HEADER.size:
+            return
+        end = HEADER.size + HEADER.unpack_from(self._buffer)[0]
+        if end - HEADER.size > self._limit or self._filled > end or self._unread is not None:
+            self.abort()
+        elif end > len(self._buffer):
+            self._buffer = self._buffer + bytes(end - len(self._buffer))
+        elif self._filled == end:
+            self._filled = 0
+            self._deliver(bytes(memoryview(self._buffer)[HEADER.size : end]))
+            if end > _KEPT_BYTES:
+                self._buffer = bytearray(_FIRST_BYTES)
+
+    def _deliver(self, frame: bytes | None) -> None:
+        if self._reader and not self._reader.done():
+            self._reader.set_result(frame)
+        elif frame is not None:
+            self._unread = frame
