@@ -84,7 +84,9 @@ async def play(daemon, url, **task_args):
 
 
 async def test_its_tool_calls_run_and_it_is_graded(daemon, url):
-    examples = example("a", "mkdir logs") + example("b", "rm old.txt")  # one this small needs them
+    # One this small needs examples, and enough that a change in a tool's wording cannot sway it.
+    commands = ("mkdir logs", "touch notes", "rm old.txt", "chmod +x go.sh", "touch a.txt")
+    examples = [turn for at, line in enumerate(commands) for turn in example(f"call{at}", line)]
     episode = await play(daemon, url, text="Run: touch out", earlier=examples)
     assert (episode.error, episode.reward, episode.stop_reason) == (None, 1, "done")
     assert episode.steps >= 1
