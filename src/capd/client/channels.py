@@ -48,6 +48,8 @@ class LoopChannel:
 
 class Channels:
     def __init__(self, target: str, options: Sequence[tuple[str, int]], shortcut: str) -> None:
+        # gRPC's fork handlers crash one child in six, even a child that never uses it.
+        os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
         self._shortcut = shortcut
         self._target = target
         self._options = options
