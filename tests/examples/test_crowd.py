@@ -68,7 +68,9 @@ async def test_twenty_sessions_share_nothing_and_leave_nothing(daemon, temp):
         process = psutil.Process(daemon.pid)
         network = process.net_connections()
         listening = {one.laddr for one in network if one.status == psutil.CONN_LISTEN}
-        descriptors = process.num_fds() - len(network)  # the client connects again to renew leases
+        # The client connects again to renew leases, and keeps the lanes that its calls opened.
+        lanes = [one for one in process.net_connections("unix") if one.laddr.startswith("@capd-")]
+        descriptors = process.num_fds() - len(network) - len(lanes)
         return len(family_of(daemon)), descriptors, listening, sorted(temp.rglob("*"))
 
     async def look_around(s):
