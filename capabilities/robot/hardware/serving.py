@@ -56,7 +56,10 @@ class SharedArm:
         """False if the driver was running already."""
         async with self._starting:
             if self._driver and self._driver.alive:
-                return False
+                with contextlib.suppress(errors.Crashed):  # a caller may hear of a death first
+                    await self.ask("state")
+                    return False
+                self._driver.kill()
             work = functools.partial(_drive, self._host.folder)
             self._driver = driver = await self._host.start_worker("the arm's driver", work)
             try:
