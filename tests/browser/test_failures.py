@@ -162,7 +162,7 @@ async def test_a_browser_that_the_session_has_made_refuse_its_profile_is_replace
     async with daemon.session() as session:
         await session.browser.load_profile({"origins": [stored]})
         await session.shell.run(
-            "cd /usr/bin; mv chromium-headless-shell own;"
+            "cd /usr/bin; cp chromium-headless-shell own; rm chromium-headless-shell;"
             """echo '#!/bin/sh\nexec own --disable-local-storage "$@"' > chromium-headless-shell;"""
             f"chmod +x chromium-headless-shell; kill -9 $({MAIN_PROCESS})"
         )

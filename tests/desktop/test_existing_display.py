@@ -30,7 +30,8 @@ async def test_it_is_driven_and_left_as_it_was(display, daemon, tmp_path):
     keyboard = display.run("xmodmap", "-pke")
     async with daemon.session() as s:
         script = "stty -icanon; cat > typed"
-        window = await s.desktop.launch(["xterm", "-e", "sh", "-c", script], cwd=tmp_path)
+        argv = ["xterm", "-e", "sh", "-c", script]
+        window = await s.desktop.launch(argv, cwd=tmp_path, env={"LC_ALL": "C.UTF-8"})
         await eventually((tmp_path / "typed").exists)
         await s.desktop.click(window.x + 30, window.y + 30)
         await s.desktop.type("a<ж.")

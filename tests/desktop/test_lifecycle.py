@@ -117,7 +117,11 @@ async def test_the_first_program_that_wants_the_display_starts_it(s):
     assert not (await s.shell.run("pgrep -x 'Xvnc|Xtigervnc|openbox'")).stdout
     await s.shell.spawn(["xterm", "-e", "sh", "-c", "stty -icanon; cat > typed"])
     await eventually(lambda: s.files.exists("typed"))
-    await eventually(s.desktop.windows)
+
+    async def has_the_keyboard():
+        return any(window.active for window in await s.desktop.windows())
+
+    await eventually(has_the_keyboard)
     await s.desktop.type("here.")
     assert await received(s, ".") == "here."
 
