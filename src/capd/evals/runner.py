@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from capd.client.daemon import Daemon, connect, launch
 from capd.client.records import Manifest, TaskRow
-from capd.core import errors
+from capd.core import errors, plugins
 from capd.core.limits import require_positive
 from capd.core.version import __version__
 from capd.evals.agents import open_agent
@@ -174,11 +174,12 @@ async def reach(
             f"The target is an environment file, a URL or an open Daemon, not {target!r:.80}."
         )
     if isinstance(target, str) and not os.path.exists(target):
-        if target.startswith("image:"):
-            raise errors.Unsupported(
-                "This version cannot start an image. Run the container yourself, and give "
-                "`capd eval` its URL."
-            )
+        scheme, colon, rest = target.partition(":")
+        if colon and scheme == "image":
+            return await stack.enter_async_context(launch(target, unisolated=unisolated)), None
+        if colon and scheme in plugins.installed("targets"):
+            opener = plugins.load("targets", scheme)
+            return await stack.enter_async_context(opener(rest, token=token)), None
         if _URL.fullmatch(target):
             target = await stack.enter_async_context(connect(target, token=token))
     if isinstance(target, Daemon):
