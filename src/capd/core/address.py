@@ -7,7 +7,7 @@ from typing import Self
 
 from capd.core.errors import InvalidArgument
 
-_TCP = re.compile(r"(?:(?:grpc|tcp|http)://)?(\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})/?", re.ASCII)
+_TCP = re.compile(r"(?:(grpcs?|tcp|https?)://)?(\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})/?", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -17,16 +17,19 @@ class Address:
     host: str = ""
     port: int = 0
     path: str = ""
+    secure: bool | None = None
+    """Whether it speaks TLS. None if it was written without a scheme."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
         text = str(text).strip()
         if text.startswith("unix:") and (path := text.removeprefix("unix:").removeprefix("//")):
             return cls(path=str(Path(path).absolute()))
-        if (match := _TCP.fullmatch(text)) and int(match[2]) < 1 << 16:
-            return cls(match[1], int(match[2]))
+        if (match := _TCP.fullmatch(text)) and int(match[3]) < 1 << 16:
+            return cls(match[2], int(match[3]), secure=match[1].endswith("s") if match[1] else None)
         raise InvalidArgument(
-            f"{text!r} is not an address. Write HOST:PORT, grpc://HOST:PORT or unix:PATH."
+            f"{text!r} is not an address. Write HOST:PORT, grpc://HOST:PORT or unix:PATH, or "
+            "grpcs://HOST:PORT for TLS."
         )
 
     @property
@@ -36,4 +39,4 @@ class Address:
 
     @property
     def url(self) -> str:
-        return self.target if self.path else f"grpc://{self.target}"
+        return self.target if self.path else f"{'grpcs' if self.secure else 'grpc'}://{self.target}"

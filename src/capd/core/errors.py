@@ -90,6 +90,10 @@ class Unavailable(Error, ConnectionError):
     _status = "UNAVAILABLE"
 
 
+class Draining(Unavailable):
+    """The daemon is about to stop, and opens no more sessions. Those that are open go on."""
+
+
 class Crashed(Error):
     """A part of the session, such as its sandbox or its simulator, has died."""
 
