@@ -7,14 +7,14 @@ the episodes that are played at once; `check_tasks(manifest, names)`, which rais
 cannot play; and `files`, the paths that it was set up from, whose edits a resumed run warns of.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 from capd.client.session import Session
 from capd.core import errors
-from capd.core.answer import Answer, Message, Prompt
+from capd.core.answer import Answer, Message, Prompt, Tokens
 
 Agent: TypeAlias = Callable[[Session, Prompt], Awaitable[str | None]]
 
@@ -57,6 +57,19 @@ class Transcript:
     outage: str | None = None
     """Why the model's server is failing, while it is. Time that runs out then is not a zero."""
     budget: Budget = field(default_factory=Budget)
+    sequences: list[Tokens] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, answer: Answer) -> Self:
+        """Raises for token ids that no trace could hold, or no trainer use."""
+        sequences = [
+            Tokens([*map(int, one.ids)], [*map(float, one.logprobs)], [*map(int, one.mask)])
+            for one in answer.sequences
+        ]
+        if any(not len(one.ids) == len(one.logprobs) == len(one.mask) for one in sequences):
+            raise ValueError("An answer's token ids, logprobs and mask must have one length.")
+        counts = int(answer.input_tokens), int(answer.output_tokens)
+        return cls(answer.messages, *counts, sequences=sequences)
 
     @property
     def tokens(self) -> int:
@@ -74,6 +87,16 @@ class Transcript:
         self.output_tokens += output_tokens
         self.budget.spent += input_tokens + output_tokens
 
+    def sampled(self, seen: Sequence[int], ids: Sequence[int], logprobs: Sequence[float]) -> None:
+        """Adds a reply to the last sequence if `seen` continues that, and else begins another."""
+        last = self.sequences[-1] if self.sequences else None
+        if last is None or list(seen[: len(last.ids)]) != last.ids:
+            self.sequences.append(last := Tokens())
+        given = seen[len(last.ids) :]
+        last.ids += [*given, *ids]
+        last.logprobs += [0.0] * len(given) + list(logprobs)
+        last.mask += [0] * len(given) + [1] * len(ids)
+
     def answer(self, text: str, stop_reason: str) -> Answer:
         return Answer(
             text,
@@ -81,6 +104,7 @@ class Transcript:
             input_tokens=self.input_tokens,
             output_tokens=self.output_tokens,
             stop_reason=stop_reason,
+            sequences=self.sequences,
         )
 
 

@@ -30,6 +30,16 @@ class Call:
     cut_off: bool = False
     skip_notice: str = ""
     """If set, it is not run after a failed call of the same tool, and is answered with this."""
+    complaint: str = ""
+    """If set, it could not be read. It is not run, and is answered with this."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The tokens of one reply, as they were sampled."""
+
+    ids: Sequence[int]
+    logprobs: Sequence[float]
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,9 @@ class Turn:
     """Why the episode ends, if it calls no tool."""
     input_tokens: int = 0
     output_tokens: int = 0
+    seen: Sequence[int] = ()
+    """The token ids that `sample` followed."""
+    sample: Sample | None = None
 
     def message(self) -> Message:
         message: Message = {"role": "assistant", "content": self.text}

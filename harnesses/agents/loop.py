@@ -14,7 +14,7 @@ from capd.harnesses.agents import pictures
 from capd.harnesses.agents.base import TRANSCRIPT, Transcript
 from capd.harnesses.agents.choosing import choose_harnesses
 from capd.harnesses.agents.conversation import Call, Exchange, History, Result, object_or_empty
-from capd.harnesses.agents.model import Model, Offer
+from capd.harnesses.agents.model import Offer, Speaker
 from capd.harnesses.attaching import attach
 from capd.harnesses.computer.shown import ShownScreen
 from capd.harnesses.kit import Kit
@@ -29,7 +29,7 @@ _CUT_OFF = "Not run: the reply reached its token limit within this call. Send a 
 class ToolLoop:
     """An agent that asks a model, runs the tools that it calls, and asks again."""
 
-    model: Model
+    model: Speaker
     system: str | None
     harnesses: Sequence[str]
     native_tools: bool
@@ -84,7 +84,9 @@ class ToolLoop:
         for index, call in enumerate(result.call for result in list(results)):
             if call.safety_checks and not self.acknowledge_safety:
                 return False
-            if call.cut_off or (call.skip_notice and call.name in failed):
+            if call.complaint:
+                results[index] = Result(call, call.complaint, True)
+            elif call.cut_off or (call.skip_notice and call.name in failed):
                 results[index] = Result(call, _CUT_OFF if call.cut_off else call.skip_notice, True)
             else:
                 results[index] = await self._run(call, kit, call.name in detailed)

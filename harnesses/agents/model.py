@@ -2,19 +2,22 @@
 
 import abc
 import asyncio
+import dataclasses
 import itertools
 import json
 import random
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from capd.core import errors
 from capd.harnesses.agents.base import Transcript
 from capd.harnesses.agents.conversation import CallIds, History, Turn
 from capd.harnesses.agents.server import Outage, Response, Server
 from capd.harnesses.base import Tool
+
+T = TypeVar("T")
 
 _LONGEST_BACKOFF = 30.0
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -30,6 +33,7 @@ class Settings:
     retries: int
     request_timeout: float
     extra_body: Mapping[str, Any]
+    token_ids: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,16 +48,13 @@ class Offer:
     """The size of the native screen, if the model must be told."""
 
 
-class Model(abc.ABC):
+class Speaker(abc.ABC):
+    """What the loop needs of a model."""
+
     harness: ClassVar[str] = ""
     """The harness that carries out the provider's own tools."""
     detailed_tools: ClassVar[tuple[str, ...]] = ()
     """Those among them whose text is JSON, with details for fields of the provider's."""
-
-    def __init__(self, name: str, server: Server, settings: Settings) -> None:
-        self._name = name
-        self._server = server
-        self._settings = settings
 
     @property
     def needs_screen_size(self) -> bool:
@@ -67,26 +68,37 @@ class Model(abc.ABC):
         """
         return {}
 
+    @abc.abstractmethod
     async def ask(self, history: History, offer: Offer, transcript: Transcript) -> Turn:
         """One reply. It rides out an outage, and keeps the transcript's counts."""
-        attempts = itertools.count()
-        while True:
-            transcript.budget.check()
-            try:
-                turn = await self._reply(history, offer)
-            except Outage as outage:
-                transcript.outage = str(outage)
-                if (attempt := next(attempts)) >= self._settings.retries:
-                    raise errors.Unavailable(f"{outage} Tries: {attempt + 1}.") from None
-                backoff = min(0.5 * 2 ** min(attempt, 10), _LONGEST_BACKOFF)
-                await asyncio.sleep(outage.retry_after or backoff * random.uniform(0.75, 1))
-            else:
-                transcript.outage = None
-                transcript.count(turn.input_tokens, turn.output_tokens)
-                return turn
+
+
+class Model(Speaker):
+    def __init__(self, name: str, server: Server, settings: Settings) -> None:
+        self._name = name
+        self._server = server
+        self._settings = settings
+
+    async def ask(self, history: History, offer: Offer, transcript: Transcript) -> Turn:
+        def reply() -> Awaitable[Turn]:
+            return self._reply(history, offer)
+
+        turn = await riding_out(reply, self._settings.retries, transcript)
+        transcript.count(turn.input_tokens, turn.output_tokens)
+        if turn.sample:
+            transcript.sampled(turn.seen, turn.sample.ids, turn.sample.logprobs)
+        # A server repeats the whole prompt in each reply, and the history need not keep it.
+        return dataclasses.replace(turn, seen=())
+
+    async def check(self) -> None:
+        """Raises, before any episode, if the server cannot do what the settings ask."""
+        if self._settings.token_ids:
+            raise errors.Unsupported("This API gives no token ids. Use chat:MODEL, served by vLLM.")
 
     async def _reply(self, history: History, offer: Offer) -> Turn:
-        response = await self._post(history, offer)
+        return self._turn(await self._post(history, offer), offer, history)
+
+    def _turn(self, response: Response, offer: Offer, history: History) -> Turn:
         if response.status >= 300:
             return Turn(stop_reason=self._server.stop_reason(response))
         # The SDKs do not check a reply, or raise over a model's mistake, so its text is read.
@@ -109,6 +121,26 @@ class Model(abc.ABC):
 
     @abc.abstractmethod
     async def aclose(self) -> None: ...
+
+
+async def riding_out(
+    request: Callable[[], Awaitable[T]], retries: int, transcript: Transcript
+) -> T:
+    """Repeats a request that meets an `Outage`, with backoff."""
+    attempts = itertools.count()
+    while True:
+        transcript.budget.check()
+        try:
+            result = await request()
+        except Outage as outage:
+            transcript.outage = str(outage)
+            if (attempt := next(attempts)) >= retries:
+                raise errors.Unavailable(f"{outage} Tries: {attempt + 1}.") from None
+            backoff = min(0.5 * 2 ** min(attempt, 10), _LONGEST_BACKOFF)
+            await asyncio.sleep(outage.retry_after or backoff * random.uniform(0.75, 1))
+        else:
+            transcript.outage = None
+            return result
 
 
 def tokens(usage: Mapping[str, Any] | None, *names: str) -> int:

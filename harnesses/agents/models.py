@@ -89,6 +89,7 @@ def _factory(kind: str) -> Callable[..., contextlib.AbstractAsyncContextManager[
         retries: Retries = RETRIES,
         request_timeout: Seconds = REQUEST_SECONDS,
         extra_body: dict[str, Any] | None = None,
+        token_ids: bool = False,
     ) -> AsyncIterator[Agent]:
         """docs/agents.md describes the arguments."""
         harnesses = [name.strip() for name in (harness or "").split(",") if name.strip()]
@@ -96,10 +97,11 @@ def _factory(kind: str) -> Callable[..., contextlib.AbstractAsyncContextManager[
             if name not in plugins.installed("harnesses"):
                 raise errors.unknown("harness", name, plugins.installed("harnesses"))
         settings = Settings(
-            temperature, max_tokens, effort, retries, request_timeout, extra_body or {}
+            temperature, max_tokens, effort, retries, request_timeout, extra_body or {}, token_ids
         )
         opened = open_model(kind, model, base_url, api_key, settings)
         async with contextlib.aclosing(opened):
+            await opened.check()
             yield ToolLoop(
                 opened,
                 system=system,

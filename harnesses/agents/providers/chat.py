@@ -2,22 +2,27 @@
 
 from typing import Any
 
+from capd.core import errors
 from capd.core.answer import Message
 from capd.harnesses import dialects
+from capd.harnesses.agents.base import Transcript
 from capd.harnesses.agents.conversation import (
     Call,
     CallIds,
     History,
+    Sample,
     Turn,
     arguments_text,
     object_or_empty,
 )
-from capd.harnesses.agents.model import Offer, tokens
+from capd.harnesses.agents.model import Offer, riding_out, tokens
 from capd.harnesses.agents.providers.openai_client import OpenAIModel
 from capd.harnesses.agents.server import Response
+from capd.harnesses.agents.token_ids import checked_ids, checked_sample
 
 _STOP_REASONS = {"length": "max_tokens", "content_filter": "refused"}
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
+_TOKEN_IDS = {"return_token_ids": True, "logprobs": True}
 
 
 class ChatModel(OpenAIModel):
@@ -33,7 +38,21 @@ class ChatModel(OpenAIModel):
             temperature=self._settings.temperature,
             reasoning_effort=self._settings.effort,
             **{limit: self._settings.max_tokens},
+            **(_TOKEN_IDS if self._settings.token_ids else {}),
         )
+        return await self._send(body)
+
+    async def check(self) -> None:
+        async def probe() -> None:
+            body = self._body(messages=[{"role": "user", "content": "Hi."}], **_TOKEN_IDS)
+            turn = self._turn(await self._send(body | {"max_tokens": 1}), Offer(""), History([]))
+            if not turn.sample:
+                raise errors.Unavailable(f"The model's server refused a trial: {turn.stop_reason}.")
+
+        if self._settings.token_ids:
+            await riding_out(probe, min(self._settings.retries, 2), Transcript())
+
+    async def _send(self, body: dict[str, Any]) -> Response:
         # In extra_body, the conversation skips the SDK's slow walk over its types.
         create = self._client.chat.completions.with_raw_response.create
         return await self._response(create(model=self._name, messages=[], extra_body=body))
@@ -60,7 +79,15 @@ class ChatModel(OpenAIModel):
             "refused" if said.get("refusal") else reason,
             tokens(reply.get("usage"), "prompt_tokens"),
             tokens(reply.get("usage"), "completion_tokens"),
+            *(_sampled(reply) if self._settings.token_ids else ((), None)),
         )
+
+
+def _sampled(reply: Any) -> tuple[list[int], Sample]:
+    choice = reply["choices"][0]
+    logprobs = [token["logprob"] for token in (choice.get("logprobs") or {}).get("content") or ()]
+    sample = checked_sample(choice.get("token_ids"), logprobs)
+    return checked_ids(reply.get("prompt_token_ids")), sample
 
 
 def _call(item: Message, ids: CallIds) -> Call:

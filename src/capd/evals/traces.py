@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from capd.core import errors
+from capd.core.answer import Answer
 from capd.evals import disk
 from capd.evals.secrets import Secrets
 
@@ -22,6 +23,15 @@ _INLINE_BINARY = 1024  # a file for each array of joint angles would cost more t
 
 def relative_path(episode_id: str) -> str:
     return f"{TRACES}/{episode_id}.jsonl"
+
+
+def answer_lines(answer: Answer) -> Iterator[dict[str, Any]]:
+    """The agent's own part of a trace."""
+    for message in answer.messages:
+        yield {"type": "message", "message": message}
+    for sequence in answer.sequences:
+        yield {"type": "tokens", **vars(sequence)}
+    yield {"type": "answer", "text": answer.text, "stop_reason": answer.stop_reason}
 
 
 class TraceFile:
