@@ -1,0 +1,158 @@
+"""What `capd check` is told of a task: what setup stored, and what outlives its session.
+
+It runs in a task's worker, and only when it is asked for.
+"""
+
+import contextlib
+import datetime
+import decimal
+import enum
+import fractions
+import hashlib
+import itertools
+import json
+import os
+import random
+import sys
+import types
+import uuid
+from collections import deque
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePath
+from typing import Any
+
+from capd.environment.task import Task
+
+_MOST_VALUES = 20_000
+_MOST_DEPTH = 12
+_MOST_CHARACTERS = 16_384
+_AS_TEXT = (
+    *(PurePath, uuid.UUID, decimal.Decimal, fractions.Fraction, enum.Enum, complex, range),
+    *(datetime.date, datetime.time, itertools.count),
+)
+_FILE_EVENTS = {
+    "os.listdir": "list",
+    "os.scandir": "list",
+    "os.mkdir": "write",
+    "sqlite3.connect": "update",
+}
+
+_uses: deque[tuple[str, str]] | None = None
+"""What this process has done with the host's files since it was last asked."""
+
+
+def inspect_task(task: Task) -> str:
+    """The JSON of an InspectTaskResponse."""
+    own = {name: value for name, value in vars(task).items() if name not in Task.__annotations__}
+    report = {
+        "stored": {name: _Plain().of(value) for name, value in own.items()},
+        "shared": {name: _digest(json.dumps(_Plain().of(value))) for name, value in _shared(task)},
+        "host_files": _carried_files(),
+        "allows": _Plain().of(getattr(task, "check_allows", {})),
+    }
+    return json.dumps(report)
+
+
+class _Plain:
+    """Any value as JSON that does not depend on addresses or on the order of a set."""
+
+    def __init__(self) -> None:
+        self._left = _MOST_VALUES
+
+    def of(self, value: Any, depth: int = 0) -> Any:
+        self._left -= 1
+        if isinstance(value, _AS_TEXT):
+            return str(value)
+        if isinstance(value, int | float | None):
+            return value if not isinstance(value, int) or value.bit_length() < 4096 else hex(value)
+        if isinstance(value, bytes | bytearray):
+            try:
+                value = value.decode()
+            except UnicodeDecodeError:
+                return _digest(bytes(value))
+        if isinstance(value, str):
+            return value if len(value) <= _MOST_CHARACTERS else _digest(value)
+        if depth < _MOST_DEPTH and self._left > 0:
+            with contextlib.suppress(Exception):  # an author's object may do anything when read
+                return self._inside(value, depth + 1)
+        return f"<{type(value).__name__}>"
+
+    def _inside(self, value: Any, depth: int) -> Any:
+        kind = type(value)
+        if isinstance(value, random.Random):
+            return _digest(repr(value.getstate()))
+        if isinstance(value, Mapping):
+            pairs = itertools.islice(value.items(), self._left)
+            return {str(self.of(key, depth)): self.of(item, depth) for key, item in pairs}
+        if isinstance(value, set | frozenset) and len(value) <= self._left:
+            return sorted((self.of(item, depth) for item in value), key=json.dumps)
+        if isinstance(value, list | tuple | deque):
+            return [self.of(item, depth) for item in itertools.islice(value, self._left)]
+        if kind.__module__ == "numpy":
+            return self.of(value.tolist() if value.size <= self._left else value.tobytes(), depth)
+        # Handles, such as a process or a terminal, differ in every session and are no state.
+        if kind.__module__.startswith("capd.") or callable(value):
+            return f"<{kind.__name__}>"
+        if isinstance(value, types.ModuleType):
+            return f"<{value.__name__}>"
+        if kind.__module__.partition(".")[0] in sys.stdlib_module_names - {"types"}:
+            return f"<{kind.__name__}>"
+        fields = vars(value) if hasattr(value, "__dict__") else None
+        return self.of(fields or {name: getattr(value, name) for name in kind.__slots__}, depth)
+
+
+def _shared(task: Task) -> Iterator[tuple[str, Any]]:
+    """The variables of the author's modules and classes, which every session of a worker sees."""
+    file = getattr(sys.modules.get(type(task).__module__), "__file__", None)
+    folder = f"{Path(file).parent}{os.sep}" if file else None
+    yield "os.environ", dict(os.environ)
+    for module in list(sys.modules.values()):
+        path = getattr(module, "__dict__", {}).get("__file__")
+        if not (folder and isinstance(path, str) and path.startswith(folder)):
+            continue
+        if "site-packages" in path[len(folder) :] or module.__name__.startswith("capd."):
+            continue
+        for name, value in list(vars(module).items()):
+            if isinstance(value, type) and value.__module__ == module.__name__:
+                members = vars(value).items()
+                yield from ((f"{name}.{key}", one) for key, one in members if key[:2] != "__")
+            elif not name.startswith("__"):
+                yield name, value
+
+
+def _carried_files() -> list[str]:
+    """The host's files that were looked at and then changed, as a counter or a log is."""
+    global _uses
+    if _uses is None:
+        _uses = deque(maxlen=4096)
+        sys.addaudithook(_note)
+    uses = list(_uses)
+    _uses.clear()
+    first: dict[str, str] = {}
+    carried = set()
+    for how, path in uses:
+        first.setdefault(path, how)
+        if how in ("write", "update") and first[path] in ("read", "update"):
+            carried.add(path)
+    listed = {path for path, how in first.items() if how == "list"}
+    carried |= listed & {os.path.dirname(path) for how, path in uses if how == "write"}
+    return sorted(path for path in carried if os.path.exists(path) and "__pycache__" not in path)
+
+
+def _note(event: str, args: tuple[Any, ...]) -> None:
+    if event == "open":
+        flags = args[2]
+        how = "write" if flags & (os.O_WRONLY | os.O_RDWR) else "read"
+        if how == "write" and not flags & (os.O_TRUNC | os.O_EXCL):
+            how = "update"
+    elif not (how := _FILE_EVENTS.get(event, "")):
+        return
+    if _uses is not None and isinstance(args[0], str | bytes | PurePath):
+        path = os.fsdecode(args[0])
+        if not path.startswith(("/dev/", "/proc/")) or path.startswith("/dev/shm/"):
+            _uses.append((how, path))
+
+
+def _digest(data: str | bytes) -> str:
+    raw = data.encode(errors="replace") if isinstance(data, str) else data
+    return f"<sha256 {hashlib.sha256(raw).hexdigest()[:16]}>"
