@@ -232,12 +232,16 @@ def checked_name(name: str) -> str:
     return name
 
 
+def flags_in(variable: str) -> list[str]:
+    """An environment variable's words, as a shell would split them."""
+    try:
+        return shlex.split(os.environ.get(variable, ""))
+    except ValueError as error:
+        raise errors.InvalidArgument(f"{variable} cannot be split into words: {error}.") from None
+
+
 def _candidates() -> list[tuple[str, ...]]:
-    if named := os.environ.get(ENGINE_VARIABLE, "").strip():
-        try:
-            command = tuple(shlex.split(named))
-        except ValueError as error:
-            raise errors.InvalidArgument(f"{ENGINE_VARIABLE} is not a command: {error}.") from None
+    if command := tuple(flags_in(ENGINE_VARIABLE)):
         if not shutil.which(command[0]):
             raise errors.Unsupported(
                 f"{ENGINE_VARIABLE} names {command[0]!r}, which is not installed or not on PATH. "
@@ -248,5 +252,5 @@ def _candidates() -> list[tuple[str, ...]]:
         return [*installed]
     raise errors.Unsupported(
         "Images need a container engine, and neither `docker` nor `podman` is on PATH. Install "
-        f"one (on Debian or Ubuntu: `sudo apt-get install podman`), or name it in {ENGINE_VARIABLE}."
+        f"one (on Debian or Ubuntu: `sudo apt install podman`), or name it in {ENGINE_VARIABLE}."
     )
