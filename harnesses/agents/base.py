@@ -10,7 +10,7 @@ cannot play; and `files`, the paths that it was set up from, whose edits a resum
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from capd.client.session import Session
 from capd.core import errors
@@ -57,6 +57,7 @@ class Transcript:
     outage: str | None = None
     """Why the model's server is failing, while it is. Time that runs out then is not a zero."""
     budget: Budget = field(default_factory=Budget)
+    tools: list[dict[str, Any]] = field(default_factory=list)
     sequences: list[Tokens] = field(default_factory=list)
 
     @classmethod
@@ -69,7 +70,7 @@ class Transcript:
         if any(not len(one.ids) == len(one.logprobs) == len(one.mask) for one in sequences):
             raise ValueError("An answer's token ids, logprobs and mask must have one length.")
         counts = int(answer.input_tokens), int(answer.output_tokens)
-        return cls(answer.messages, *counts, sequences=sequences)
+        return cls(answer.messages, *counts, tools=answer.tools, sequences=sequences)
 
     @property
     def tokens(self) -> int:
@@ -104,6 +105,7 @@ class Transcript:
             input_tokens=self.input_tokens,
             output_tokens=self.output_tokens,
             stop_reason=stop_reason,
+            tools=self.tools,
             sequences=self.sequences,
         )
 

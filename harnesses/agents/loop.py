@@ -51,6 +51,7 @@ class ToolLoop:
         native_tools = {name for kind in native for name in usable[kind]}
         detailed = native_tools.intersection(self.model.detailed_tools)
         async with attach(session, *names) as kit:
+            transcript.tools = kit.specs("chat")
             functions = [tool for tool in kit.tools if tool.name not in native_tools]
             offer = Offer(session.id, functions, list(native))
             for kind in native.keys() & SCREENS if self.model.needs_screen_size else ():

@@ -33,6 +33,8 @@ class Answer(str):
     input_tokens: int
     output_tokens: int
     stop_reason: str
+    tools: list[dict[str, Any]]
+    """What the model was offered, as Chat Completions function specs."""
     sequences: list[Tokens]
     """Empty, unless the agent keeps token ids."""
     _whole: "Answer | None" = None
@@ -45,6 +47,7 @@ class Answer(str):
         input_tokens: int = 0,
         output_tokens: int = 0,
         stop_reason: str = "done",
+        tools: Iterable[dict[str, Any]] = (),
         sequences: Iterable[Tokens] = (),
     ) -> Self:
         answer = super().__new__(cls, text)
@@ -52,6 +55,7 @@ class Answer(str):
         answer.input_tokens = input_tokens
         answer.output_tokens = output_tokens
         answer.stop_reason = stop_reason
+        answer.tools = list(tools)
         answer.sequences = list(sequences)
         return answer
 

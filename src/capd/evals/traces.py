@@ -27,6 +27,8 @@ def relative_path(episode_id: str) -> str:
 
 def answer_lines(answer: Answer) -> Iterator[dict[str, Any]]:
     """The agent's own part of a trace."""
+    if answer.tools:
+        yield {"type": "tools", "tools": answer.tools}
     for message in answer.messages:
         yield {"type": "message", "message": message}
     for sequence in answer.sequences:

@@ -1,0 +1,137 @@
+"""An async stream of graded groups, which plays only a little ahead of its reader."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+
+from capd.client.daemon import Daemon
+from capd.client.records import TaskRow
+from capd.core import errors
+from capd.core.limits import require_positive
+from capd.core.opening import Opening
+from capd.evals.agents import open_agent
+from capd.evals.plan import checked_seeds
+from capd.evals.runner import reach
+from capd.evals.secrets import Secrets
+from capd.evals.task_file import check_tasks, list_tasks, read_task_file
+from capd.rollouts.groups import Group, GroupPlayer, stop
+
+Target: TypeAlias = str | os.PathLike[str] | Daemon
+Tasks: TypeAlias = str | os.PathLike[str] | Iterable[str | Mapping[str, Any] | TaskRow]
+_Job: TypeAlias = tuple[TaskRow, int, int]
+
+
+class Stream:
+    """What `stream` gives. `async for` takes its groups, in the order in which they end."""
+
+    def __init__(
+        self,
+        player: GroupPlayer,
+        jobs: Iterator[_Job],
+        ahead: int,
+        stack: contextlib.AsyncExitStack,
+    ) -> None:
+        self._player = player
+        self._jobs = jobs
+        self._ahead = ahead
+        self._stack = stack
+        self._playing: list[asyncio.Task[Group]] = []
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Group:
+        self._fill(max(self._ahead, 1))
+        while not (ended := next((task for task in self._playing if task.done()), None)):
+            if not self._playing:
+                raise StopAsyncIteration
+            await asyncio.wait(self._playing, return_when=asyncio.FIRST_COMPLETED)
+        self._playing.remove(ended)
+        group = ended.result()
+        self._fill(self._ahead)
+        return group
+
+    async def close(self) -> None:
+        """Drops the groups that were not taken, and closes their sessions."""
+        playing, self._playing, self._jobs = self._playing, [], iter(())
+        try:
+            await stop(playing)
+        finally:
+            await self._stack.aclose()
+
+    def _fill(self, count: int) -> None:
+        while len(self._playing) < count and (job := next(self._jobs, None)):
+            self._playing.append(asyncio.create_task(self._player.play(*job)))
+
+
+def stream(
+    target: Target,
+    agent: str | Callable[..., Any],
+    *,
+    tasks: Tasks | None = None,
+    seeds: Iterable[int] = (0,),
+    group: int = 8,
+    ahead: int = 4,
+    parallel: int = 32,
+    scale: bool = True,
+    agent_args: Mapping[str, Any] | None = None,
+    timeout: float | None = None,
+    max_steps: int | None = None,
+    token: str | None = None,
+    unisolated: bool = False,
+) -> Opening[Stream]:
+    """For each seed, plays each task `group` times. `seeds` may be endless.
+
+    At most `ahead` groups are in play or waiting to be taken; with 0, one is played only when it
+    is asked for. `scale` is that of `capd.evals.advantages`, and the rest is as in
+    `capd.evals.run`. Nothing is written to the disk.
+    """
+
+    async def opened() -> Stream:
+        require_positive("group", group, whole=True)
+        require_positive("parallel", parallel, whole=True)
+        if type(ahead) is not int or ahead < 0:
+            raise errors.InvalidArgument(f"ahead is a whole number from 0 up, not {ahead!r}.")
+        if timeout is not None:
+            require_positive("timeout", timeout)
+        if max_steps is not None:
+            require_positive("max_steps", max_steps, whole=True)
+        if isinstance(seeds, str | bytes | list | tuple) or not isinstance(seeds, Iterable):
+            checked_seeds(seeds)
+        async with contextlib.AsyncExitStack() as stack:
+            secrets = Secrets()
+            acting, record = await open_agent(agent, agent_args or {}, secrets, stack)
+            daemon, _ = await reach(target, token, unisolated, stack)
+            manifest = await daemon.manifest()
+            rows = await task_rows(daemon, tasks, "tasks")
+            if check := getattr(acting, "check_tasks", None):
+                check(manifest, sorted({row.task for row in rows}))
+            player = GroupPlayer(
+                daemon, manifest, acting, record.name, group, parallel,
+                scale=scale, timeout=timeout, max_steps=max_steps, secrets=secrets,
+            )  # fmt: skip
+            jobs = (
+                (row, index, checked_seeds([seed])[0])
+                for seed in seeds
+                for index, row in enumerate(rows)
+            )
+            return Stream(player, jobs, ahead, stack.pop_all())
+
+    return Opening(opened())
+
+
+async def task_rows(daemon: Daemon, tasks: Tasks | None, what: str) -> list[TaskRow]:
+    """The checked rows of a file, of a list or of the environment. No agent can read the file."""
+    if isinstance(tasks, str | os.PathLike):
+        file = Path(tasks).expanduser()
+        listed = await asyncio.to_thread(read_task_file, file)
+        if file.is_file():  # not a pipe
+            await daemon.hide(file.resolve())
+    elif tasks is None:
+        listed = list_tasks((await daemon.manifest()).taskset, "the environment's tasks")
+    else:
+        listed = list_tasks(tasks, what)
+    return await check_tasks(daemon, listed)
