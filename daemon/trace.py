@@ -82,6 +82,23 @@ class Trace:
             event.error.kind = errors.kind_of(error)
             event.error.message = json_text.encodable(secrets.mask(str(error))[:4000])
             size += len(event.error.message)
+        self._count(size)
+
+    def record_notice(self, subject: str, error: errors.Error, in_clean_room: bool) -> None:
+        """Something that the daemon refused or stopped, apart from any call."""
+        if self._total_bytes > 2 * self._limit:
+            self._left_out += 1
+            return
+        event = self._batch.events.add(
+            time=time.monotonic() - self._opened,
+            role="daemon",
+            method=f"capd.v1.Notice.{subject.title()}",
+            in_clean_room=in_clean_room,
+        )
+        event.error.kind, event.error.message = errors.kind_of(error), str(error)
+        self._count(_EVENT_BYTES + len(event.error.message))
+
+    def _count(self, size: int) -> None:
         self._total_bytes += size
         self._batch_bytes += size
         if self._batch_bytes >= _BATCH_BYTES:

@@ -40,20 +40,22 @@ class RunRequest(_message.Message):
     def __init__(self, command: _Optional[_Union[Command, _Mapping]] = ..., timeout: _Optional[float] = ..., stdin: _Optional[bytes] = ..., terminal: _Optional[str] = ...) -> None: ...
 
 class RunResult(_message.Message):
-    __slots__ = ("exit_code", "stdout", "stderr", "timed_out", "truncated", "restarted")
+    __slots__ = ("exit_code", "stdout", "stderr", "timed_out", "truncated", "restarted", "notes")
     EXIT_CODE_FIELD_NUMBER: _ClassVar[int]
     STDOUT_FIELD_NUMBER: _ClassVar[int]
     STDERR_FIELD_NUMBER: _ClassVar[int]
     TIMED_OUT_FIELD_NUMBER: _ClassVar[int]
     TRUNCATED_FIELD_NUMBER: _ClassVar[int]
     RESTARTED_FIELD_NUMBER: _ClassVar[int]
+    NOTES_FIELD_NUMBER: _ClassVar[int]
     exit_code: int
     stdout: bytes
     stderr: bytes
     timed_out: bool
     truncated: bool
     restarted: bool
-    def __init__(self, exit_code: _Optional[int] = ..., stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., timed_out: bool = ..., truncated: bool = ..., restarted: bool = ...) -> None: ...
+    notes: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, exit_code: _Optional[int] = ..., stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., timed_out: bool = ..., truncated: bool = ..., restarted: bool = ..., notes: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ExecInput(_message.Message):
     __slots__ = ("start", "stdin", "end", "size", "signal")

@@ -20,6 +20,8 @@ class Result:
     """The output passed `Limits.output_bytes`, and part of it is missing."""
     restarted: bool = False
     """The terminal's bash ended. The next one has its folder, variables and functions."""
+    notes: tuple[str, ...] = ()
+    """What the daemon has refused or stopped since the last result: a host, or a limit."""
 
     @cached_property
     def stdout(self) -> str:
@@ -32,7 +34,13 @@ class Result:
     @classmethod
     def _from_wire(cls, got: pb.RunResult) -> Self:
         return cls(
-            got.exit_code, got.stdout, got.stderr, got.timed_out, got.truncated, got.restarted
+            got.exit_code,
+            got.stdout,
+            got.stderr,
+            got.timed_out,
+            got.truncated,
+            got.restarted,
+            tuple(got.notes),
         )
 
 

@@ -58,6 +58,7 @@ def _describe(result: Result, timeout: float) -> str:
         parts.append(f"[exit code {result.exit_code}]")
     if result.restarted:
         parts.append("[The shell ended. A new one has its folder, variables and functions.]")
+    parts += (f"[{note}]" for note in result.notes)
     text = ""
     for part in filter(None, parts):
         text += part if not text or text.endswith("\n") else "\n" + part
