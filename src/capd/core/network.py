@@ -94,6 +94,10 @@ class NetworkPolicy:
             rule.port in (None, port) and _covers(rule.host, host) for rule in self._rules
         )
 
+    def lists_addresses(self, port: int) -> bool:
+        """Whether a name that no rule covers may yet lead to an address that one does."""
+        return any(not isinstance(r.host, str) and r.port in (None, port) for r in self._rules)
+
 
 def parse_host(text: str) -> str | IPAddress | None:
     """An address or a name, in the one spelling that rules are compared with."""
