@@ -1,4 +1,8 @@
 BIN := .venv/bin
+# The others, ray and train, are too large for every checkout. Their tests install them.
+LIGHT_EXTRAS = $(shell $(BIN)/python -c "import tomllib; \
+	extras = tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']; \
+	print(*sorted(extras.keys() - {'ray', 'train'}))")
 
 .PHONY: setup demo test test-full lint protos lock bench
 
@@ -28,7 +32,7 @@ protos: setup
 	scripts/protos.sh
 
 lock:
-	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal \
+	$(BIN)/uv pip compile --quiet pyproject.toml $(addprefix --extra ,$(LIGHT_EXTRAS)) --group dev --universal \
 		--python-version 3.11 --no-annotate --custom-compile-command 'make lock' -o requirements.lock
 
 bench: setup

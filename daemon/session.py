@@ -18,7 +18,7 @@ from capd.daemon.host import Facilities
 from capd.daemon.operator_desk import OperatorDesk
 from capd.daemon.play import Play
 from capd.daemon.replies import Replies
-from capd.daemon.sandbox import SessionSandbox
+from capd.daemon.sandbox import Base, SessionSandbox
 from capd.daemon.trace import Trace
 from capd.daemon.world import SessionWorld, close_quietly
 from capd.harnesses.kit import Kit
@@ -209,7 +209,7 @@ class LiveSession:
         if self.parent:
             return await (await self.parent.world.sandbox()).clean_room()
         assert self.facilities.sandboxes is not None
-        return await self.facilities.sandboxes.create()
+        return await self.facilities.sandboxes.create(Base())
 
     async def _stop_clock(self) -> None:
         if self._clock:

@@ -81,7 +81,9 @@ class App(Capability):
 
             async def open_service(world: World) -> Service:
                 sandbox = await world.sandbox()
-                sidecar = await sandbox.sidecar("shared" if self._recipe.shared else files)
+                sidecar = await sandbox.sidecar(
+                    "shared" if self._recipe.shared else files, name=self.name
+                )
                 launcher = Launcher(sidecar, host.limits, null.fileno())
                 return AppService(Program(self._recipe, launcher, world), launcher)
 

@@ -49,21 +49,27 @@ class Channel:
         if self.ended is not None:
             raise type(self.ended)(*self.ended.args)
 
-    async def call(self, name: str, *arguments: Any, fds: Sequence[int] = ()) -> Reply:
+    async def call(
+        self,
+        name: str,
+        *arguments: Any,
+        fds: Sequence[int] = (),
+        timeout: float | None = CALL_SECONDS,
+    ) -> Reply:
         self.check()
         call = next(self._ids)
         reply: asyncio.Future[Reply | Exception] = self._loop.create_future()
         self._replies[call] = reply
         try:
             self._send((call, name, arguments), fds)
-            async with asyncio.timeout(CALL_SECONDS):
+            async with asyncio.timeout(timeout):
                 outcome = await reply
         except BaseException as error:
             self._replies.pop(call, None)
             if reply.done() and not reply.cancelled() and isinstance(late := reply.result(), tuple):
                 wire.close_all(late[1])
             if isinstance(error, TimeoutError):
-                raise Timeout(f"{self._peer} gave no answer in {CALL_SECONDS:g} s.") from None
+                raise Timeout(f"{self._peer} gave no answer in {timeout:g} s.") from None
             raise
         if isinstance(outcome, Exception):
             self.check()

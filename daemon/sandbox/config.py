@@ -15,3 +15,5 @@ class SandboxConfig:
     hidden: Sequence[Path]
     """Host paths that no session may see."""
     isolated: bool
+    cache: Path | None = None
+    """Where images and prepared files are kept, if any task has them."""

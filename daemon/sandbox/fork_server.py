@@ -34,10 +34,16 @@ class ForkServer:
         return self._channel.ended is None
 
     async def prepare(
-        self, stage: Path, isolated: bool, ids: tuple[int, int] | None, wanted: list[Wanted]
+        self,
+        stage: Path,
+        isolated: bool,
+        ids: tuple[int, int] | None,
+        wanted: list[Wanted],
+        cache: Path | None = None,
     ) -> list[str | None]:
         """Has it work in `stage` and become `ids`. Returns the idmapped views that it made."""
-        views, _ = await self._channel.call("prepare", str(stage), isolated, ids, wanted)
+        request = str(stage), isolated, ids, wanted, cache and str(cache)
+        views, _ = await self._channel.call("prepare", *request)
         return list(views)
 
     async def fork(self, namespaces: Sequence[int]) -> Channel:

@@ -12,14 +12,14 @@ from capd.core.limits import Limits
 from capd.core.sandbox import WORKSPACE
 from capd.daemon.sandbox import hiding, host
 from capd.daemon.sandbox.inside.copying import copy_contents
+from capd.daemon.sandbox.inside.disk import DISK
 from capd.daemon.sandbox.inside.idmap import Wanted
 from capd.daemon.sandbox.inside.plan import HOSTNAME, Plan, Tree
-from capd.daemon.sandbox.inside.world import DISK
 from capd.daemon.sandbox.owned_layers import OwnedLayers, walk
 
 logger = logging.getLogger(__name__)
 
-_FOLDERS = {
+FOLDERS = {
     **dict.fromkeys(("/tmp", "/dev/shm", "/run/lock"), 0o1777),
     **dict.fromkeys(("/dev/pts", "/proc", "/home", "/mnt", "/srv", "/opt"), 0o755),
     "/root": 0o700,
@@ -56,7 +56,7 @@ class Layout:
         self._parts = host.survey(list(self._hidden))
         self._owned = OwnedLayers(stage, self.ids)
         self._layers: dict[str, list[str]] = {}
-        self._folders = _FOLDERS | dict.fromkeys(_log_folders(), 0o755)
+        self._folders = FOLDERS | dict.fromkeys(_log_folders(), 0o755)
         (stage / DISK).mkdir()
         for path in self._parts.read_only:
             if os.path.isdir(path):
@@ -91,7 +91,8 @@ class Layout:
             if path == WORKSPACE or not any(host.is_within(path, other) for other in self._hidden):
                 unseen = self._hidden if path == WORKSPACE else self._hidden | self._private
                 hidden = _beneath(source, unseen)
-                trees.append(Tree(path=path, layers=self._layers.get(path, []), hidden=hidden))
+                layers = self._layers.get(path, [])
+                trees.append(Tree(path=path, layers=layers, hidden=hidden, above=[]))
         return Plan(
             trees=trees,
             links=self._parts.links | _LINKS,
@@ -101,6 +102,7 @@ class Layout:
                 if not any(host.is_within(path, link) for link in self._parts.links)
             },
             files=_FILES,
+            workspace_alias=None,
             disk_bytes=self._limits.disk_bytes,
             processes=self._limits.processes,
         )
@@ -111,7 +113,7 @@ class Layout:
         if seed not in self._sidecar_layers:
             self._sidecar_layers[seed] = self._seed_layer(seed, _sole_owner(seed))
         hidden = _beneath(seed, self._secrets)
-        return Tree(path=WORKSPACE, layers=[self._sidecar_layers[seed]], hidden=hidden)
+        return Tree(path=WORKSPACE, layers=[self._sidecar_layers[seed]], hidden=hidden, above=[])
 
     def close(self) -> None:
         self._owned.close()

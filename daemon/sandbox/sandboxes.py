@@ -1,12 +1,11 @@
-"""Makes a daemon's sandboxes, and keeps one ready ahead of need."""
+"""Makes a daemon's sandboxes, at the level of isolation that the host allows."""
 
 import asyncio
 import contextlib
 import errno
-import itertools
 import os
 import sys
-from collections.abc import AsyncIterator, Awaitable, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from pathlib import Path
 
 from capd.core.errors import (
@@ -19,15 +18,18 @@ from capd.core.errors import (
     SessionClosed,
     Unsupported,
 )
-from capd.core.limits import MIB
 from capd.daemon.sandbox import hiding
 from capd.daemon.sandbox.channel import Channel, Refused, descriptors
 from capd.daemon.sandbox.config import SandboxConfig
 from capd.daemon.sandbox.fork_server import ForkServer
 from capd.daemon.sandbox.inside import linux
-from capd.daemon.sandbox.inside.plan import HOSTNAME, WORKSPACE, Plan, Tree
-from capd.daemon.sandbox.layout import Layout
-from capd.daemon.sandbox.session_sandbox import Beside, SessionSandbox, check_variables
+from capd.daemon.sandbox.inside.plan import HOSTNAME
+from capd.daemon.sandbox.levels import Level, Unisolated
+from capd.daemon.sandbox.namespaces import Namespaces
+from capd.daemon.sandbox.orders import Base, Order
+from capd.daemon.sandbox.session_sandbox import SessionSandbox, check_variables
+from capd.daemon.sandbox.snapshot import Snapshot
+from capd.daemon.sandbox.spares import Spares
 
 _VARIABLES = {
     "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
@@ -35,13 +37,6 @@ _VARIABLES = {
     "SHELL": "/bin/bash",
     "TAR_OPTIONS": "--no-same-owner",  # the sandbox has no other owner to give files to
     "EMAIL": f"root@{HOSTNAME}",  # lets git commit, and yields to any configured address
-}
-_ROOT_VARIABLES = {
-    "HOME": "/root",
-    "USER": "root",
-    "LOGNAME": "root",
-    "PIP_BREAK_SYSTEM_PACKAGES": "1",
-    "PIP_ROOT_USER_ACTION": "ignore",
 }
 _HOW_TO_ALLOW = """\
 capd cannot isolate sessions here ({reason}). It needs Linux 5.12 or later, and the right to \
@@ -72,87 +67,78 @@ async def open_sandboxes(config: SandboxConfig) -> AsyncIterator["Sandboxes"]:
 
 class Sandboxes:
     def __init__(self, config: SandboxConfig) -> None:
-        self.isolation = "namespaces" if config.isolated else "none"
         self._config = config
         try:
             self._variables = check_variables(config.needs.env)
         except InvalidArgument as error:
             raise BadEnvironment(f"The sessions' variables are wrong. {error}") from None
         self._stage = config.scratch.resolve() / "sandboxes"
-        self._names = itertools.count()
-        self._layout: Layout | None = None
-        self._plan: Plan | None = None
+        self._level: Level = Unisolated(config, self._stage)
         self._server: ForkServer | None = None
-        self._changing = asyncio.Lock()  # held to change the server, the layout or the plan
-        self._seeding = asyncio.Lock()
+        self._changing = asyncio.Lock()  # held to change the server, or what is hidden
+        self._hidings = 0
         self._open: set[SessionSandbox] = set()
-        self._spare: asyncio.Task[SessionSandbox | None] | None = None
+        self._spares = Spares(lambda base: self._make(Order(base)))
         self._closed = False
 
-    async def create(self) -> SessionSandbox:
-        spare, self._spare = self._spare, None
-        try:
-            sandbox = None if spare is None else await spare
-            if sandbox is not None and not sandbox.alive:
-                await sandbox.close()
-                sandbox = None
-            return sandbox or await self._make()
-        except asyncio.CancelledError:
-            if spare is not None and spare.done() and not spare.cancelled():
-                await _discard(spare)
-            raise
-        finally:
-            self._keep_spare()
+    @property
+    def isolation(self) -> str:
+        return self._level.name
+
+    @property
+    def user(self) -> tuple[int, int] | None:
+        """Who owns the files of sandboxes with layers. None at a level that has no layers."""
+        return self._level.user if isinstance(self._level, Namespaces) else None
+
+    async def create(self, base: Base, start: Snapshot | None = None) -> SessionSandbox:
+        if start is None:
+            return await self._spares.take(base)
+        sandbox = await self._make(Order(base, files=start.files))
+        sandbox.bequeath(start.sidecars)
+        return sandbox
+
+    async def keep(self, files: int) -> int:
+        """A copy of a sandbox's files, in memory, which lasts as long as its descriptor."""
+        async with self._copier() as copier:
+            room = self._config.limits.disk_bytes
+            return descriptors(await copier.call("keep_files", room, self.user, fds=[files]))[0]
+
+    async def store(self, files: int, folder: int) -> int:
+        """Copies a sandbox's files into a folder that `user` owns, and returns their size."""
+        async with self._copier() as copier:
+            size, _ = await copier.call("store_files", self.user, fds=[files, folder], timeout=None)
+            return int(size)
 
     async def hide(self, paths: Iterable[Path]) -> None:
         """Hides host paths, which need not exist yet, from the sandboxes made from now on."""
-        if self._layout is None:
+        if isinstance(self._level, Unisolated):
             return
         resolved = await asyncio.to_thread(hiding.resolve, [Path(path) for path in paths])
         async with self._changing:
-            self._layout.hide(resolved)
-            before, self._plan = self._plan, self._layout.plan()
-        if self._plan != before:
-            spare, self._spare = self._spare, None
-            self._keep_spare()
-            if spare is not None:
-                await _discard(spare)
+            changed = await self._level.hide(resolved)
+            self._hidings += changed
+        if changed:
+            await self._spares.renew()
 
     async def _start(self) -> None:
-        config = self._config
         self._stage.mkdir()
         self._stage.chmod(0o711)
         self._server = ForkServer()  # it loads while the host is surveyed
-        if config.isolated:
-            hidden = hiding.resolve([*config.hidden, config.scratch])
-            self._layout = await asyncio.to_thread(
-                Layout, self._stage, config.needs.workspace, config.limits, hidden
-            )
+        if self._config.isolated:
+            self._level = await asyncio.to_thread(Namespaces, self._config, self._stage)
         try:
-            await self._prepare(self._server)
-            first = await self._build(None)
+            await self._level.prepare(self._server)
+            self._spares.add(Base(), await self._build(Order()))
         except Refused as refusal:
             raise Unsupported(_HOW_TO_ALLOW.format(reason=refusal)) from None
-        self._spare = asyncio.create_task(asyncio.sleep(0, first))
 
     async def _close(self) -> None:
         self._closed = True
-        if self._spare is not None:
-            await self._spare
+        await self._spares.close()
         await asyncio.gather(*(sandbox.close() for sandbox in list(self._open)))
         if self._server is not None:
             await self._server.close()
-        if self._layout is not None:
-            self._layout.close()
-
-    async def _prepare(self, server: ForkServer) -> None:
-        layout = self._layout
-        if layout is None:
-            await server.prepare(self._stage, False, None, [])
-            return
-        views = await server.prepare(self._stage, True, layout.ids, layout.wanted_views())
-        await asyncio.to_thread(layout.settle, views)
-        self._plan = layout.plan()
+        self._level.close()
 
     async def _fork(self, namespaces: Sequence[int]) -> Channel:
         async with self._changing:
@@ -163,27 +149,31 @@ class Sandboxes:
                     await server.close()
                 server = self._server = ForkServer()
                 try:
-                    await self._prepare(server)
+                    await self._level.prepare(server)
                 except BaseException:
                     await server.close()
                     raise
         return await server.fork(namespaces)
 
-    def _keep_spare(self) -> None:
-        async def make_spare() -> SessionSandbox | None:
-            with contextlib.suppress(Error):  # `create` tries again, and reports it
-                return await self._make()
-            return None
+    @contextlib.asynccontextmanager
+    async def _copier(self) -> AsyncIterator[Channel]:
+        """A supervisor that builds no sandbox. Unlike a session's own, it can read any mode."""
+        try:
+            channel = await self._fork(())
+            try:
+                yield channel
+            finally:
+                channel.end(SessionClosed("The copy has ended."))
+        except Refused as refusal:
+            kind = LimitExceeded if refusal.errno in _SHORTAGES else FileError
+            raise kind(f"The session's files cannot be copied: {refusal}.") from None
 
-        if self._spare is None and not self._closed:
-            self._spare = asyncio.create_task(make_spare())
-
-    async def _make(self, origin: int | Beside | None = None) -> SessionSandbox:
+    async def _make(self, order: Order) -> SessionSandbox:
         try:
             try:
-                return await self._build(origin)
+                return await self._build(order)
             except Crashed:  # perhaps the fork server, whose death had not been noticed
-                return await self._build(origin)
+                return await self._build(order)
         except Error:
             raise
         except (Refused, OSError) as refusal:
@@ -193,83 +183,39 @@ class Sandboxes:
                 ) from None
             raise Crashed(f"A sandbox could not be made ({refusal}).") from None
 
-    async def _build(self, origin: int | Beside | None) -> SessionSandbox:
-        """`origin` is a folder to copy into the new sandbox's /workspace, or a sidecar's place."""
-        channel = await self._fork(origin.namespaces[:2] if isinstance(origin, Beside) else ())
-        sandbox = None
+    async def _build(self, order: Order) -> SessionSandbox:
+        if order.beside and isinstance(order.beside.workspace, Path):
+            _check_seed(order.beside.workspace)
+        channel = await self._fork(order.beside.namespaces[:2] if order.beside else ())
+        sandbox, hidings = None, self._hidings
         try:
-            plan = self._plan
-            sandbox = await self._begin(channel, plan, origin)
+            begun = await self._level.begin(channel, order)
+            sandbox = SessionSandbox(
+                channel,
+                begun.pidfd,
+                isolated=isinstance(self._level, Namespaces),
+                env={**_VARIABLES, **begun.variables, **self._variables},
+                workspace=begun.workspace,
+                base=order.base,
+                make=self._make,
+                forget=self._open.discard,
+            )
             self._open.add(sandbox)
             self._refuse_if_closed()
-            await self._fill(channel, origin)
+            try:
+                await self._level.fill(channel, order)
+            except Refused as refusal:
+                raise FileError(f"The workspace cannot be copied: {refusal}.") from None
             await channel.call("finish")
         except BaseException:
             channel.end(SessionClosed("The sandbox was never finished."))
             if sandbox is not None:
                 await sandbox.close()
             raise
-        if plan != self._plan:  # something was hidden meanwhile
+        if hidings != self._hidings:  # something was hidden meanwhile
             await sandbox.close()
-            return await self._build(origin)
+            return await self._build(order)
         return sandbox
-
-    async def _begin(
-        self, channel: Channel, plan: Plan | None, origin: int | Beside | None
-    ) -> SessionSandbox:
-        is_sidecar = isinstance(origin, Beside)
-        if isinstance(origin, Beside) and isinstance(origin.workspace, Path):
-            _check_seed(origin.workspace)
-        if self._layout is not None and plan is not None:
-            if isinstance(origin, Beside):
-                plan = await self._sidecar_plan(self._layout, plan, origin)
-            elif origin is not None:  # a full workspace must leave a grader room to work
-                plan = {**plan, "disk_bytes": 2 * plan["disk_bytes"] + 4 * MIB}
-            variables, workspace = _ROOT_VARIABLES, WORKSPACE
-            reply = await channel.call("begin", plan, None if is_sidecar else self._layout.user)
-        else:
-            folder = self._stage / str(next(self._names))
-            variables = {"HOME": f"{folder}/home", "TMPDIR": f"{folder}/tmp"}
-            workspace = f"{folder}/workspace"
-            if isinstance(origin, Beside) and origin.workspace == "shared":
-                workspace = origin.shared_folder
-            reply = await channel.call("begin_unisolated", str(folder), workspace)
-        return SessionSandbox(
-            channel,
-            descriptors(reply)[0],
-            isolated=self._config.isolated,
-            env=_VARIABLES | variables | self._variables,
-            workspace=workspace,
-            make=self._make,
-            forget=self._open.discard,
-        )
-
-    async def _sidecar_plan(self, layout: Layout, plan: Plan, beside: Beside) -> Plan:
-        trees = [tree for tree in plan["trees"] if tree["path"] != WORKSPACE]
-        if isinstance(beside.workspace, Path):
-            # A thread cannot be cancelled, and nobody may see the copy that it has half made.
-            trees.append(await asyncio.shield(self._sidecar_tree(layout, beside.workspace)))
-        return {**plan, "trees": trees}
-
-    async def _sidecar_tree(self, layout: Layout, folder: Path) -> Tree:
-        async with self._seeding:
-            return await asyncio.to_thread(layout.sidecar_tree, folder)
-
-    async def _fill(self, channel: Channel, origin: int | Beside | None) -> None:
-        seed, workspace = self._config.needs.workspace, origin if isinstance(origin, int) else None
-        if isinstance(origin, Beside):
-            seed = origin.workspace if isinstance(origin.workspace, Path) else None
-            if origin.workspace == "shared" and origin.namespaces:
-                await channel.call("share_workspace", fds=origin.namespaces[2:])
-        with contextlib.ExitStack() as opened:
-            if workspace is None and seed is not None and not self._config.isolated:
-                workspace = os.open(seed, os.O_RDONLY)
-                opened.callback(os.close, workspace)
-            try:
-                if workspace is not None:
-                    await channel.call("fill_workspace", fds=[workspace])
-            except Refused as refusal:
-                raise FileError(f"The workspace cannot be copied: {refusal}.") from None
 
     def _refuse_if_closed(self) -> None:
         if self._closed:
@@ -282,8 +228,3 @@ def _check_seed(seed: Path | None) -> None:
             f"The workspace folder {seed} does not exist, or is not a folder that can be read. "
             "Make it, or correct `workspace=`."
         )
-
-
-async def _discard(spare: Awaitable[SessionSandbox | None]) -> None:
-    if sandbox := await spare:
-        await sandbox.close()

@@ -8,8 +8,7 @@ import os
 import signal
 import socket
 import stat
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,6 +25,8 @@ from capd.core.role import Role
 from capd.core.sandbox import WORKSPACE, Entry, Job, PendingFile, Process
 from capd.daemon.sandbox.channel import Channel, Refused, Reply, descriptors, wait_for_exit
 from capd.daemon.sandbox.inside import wire
+from capd.daemon.sandbox.orders import Base, Beside, Order
+from capd.daemon.sandbox.snapshot import Snapshot
 
 _CONNECT_SECONDS = 10.0
 _CLOSE_SECONDS = 30.0
@@ -34,17 +35,6 @@ _HINTS = {
     errno.ENOSPC: " The session has used up its disk, Limits(disk_bytes=).",
     errno.ELOOP: " Links must end at a file, and not pass through /proc.",
 }
-
-
-@dataclass(frozen=True)
-class Beside:
-    """Where a sidecar is to stand."""
-
-    namespaces: Sequence[int]
-    """The session's user, network and mount namespaces, if it is isolated."""
-    workspace: Path | Literal["shared"] | None
-    shared_folder: str
-    """Where the session's /workspace really is."""
 
 
 class SessionSandbox:
@@ -56,7 +46,8 @@ class SessionSandbox:
         isolated: bool,
         env: Mapping[str, str],
         workspace: str,
-        make: Callable[[int | Beside], Awaitable["SessionSandbox"]],
+        base: Base,
+        make: Callable[[Order], Awaitable["SessionSandbox"]],
         forget: Callable[["SessionSandbox"], None],
     ) -> None:
         self._channel = channel
@@ -64,8 +55,11 @@ class SessionSandbox:
         self._isolated = isolated
         self._env = env
         self._workspace = workspace
+        self._base = base
         self._make = make
-        self._sidecars: set[SessionSandbox] = set()
+        self._sidecars: dict[SessionSandbox, str | None] = {}
+        self._bequests: dict[str, int] = {}  # the files that named sidecars are to start with
+        self._pausing = asyncio.Lock()
         self._forget = forget
         self._numbers = itertools.count(1)
         self._running: dict[int, _Process] = {}
@@ -176,24 +170,53 @@ class SessionSandbox:
 
     async def clean_room(self) -> "SessionSandbox":
         """A new sandbox with a copy of this one's /workspace as it is now. The caller closes it."""
+        return await self.with_workspace(self._base, roomy=True)
+
+    async def with_workspace(self, base: Base, *, roomy: bool = False) -> "SessionSandbox":
+        """A new sandbox on `base`, with this one's changes to /workspace."""
         (changes,) = await self._open("open_changes")
         try:
-            return await self._make(changes)
+            return await self._make(Order(base, workspace=changes, roomy=roomy))
         finally:
             os.close(changes)
 
-    async def sidecar(self, workspace: Path | Literal["shared"] | None = None) -> "SessionSandbox":
+    async def sidecar(
+        self, workspace: Path | Literal["shared"] | None = None, *, name: str | None = None
+    ) -> "SessionSandbox":
         self._channel.check()
         namespaces = await self._open("open_namespaces") if self._isolated else []
+        files = self._bequests.pop(name, None) if name else None
+        base = Base() if self._base.image else self._base  # its programs are the daemon's
         try:
-            sidecar = await self._make(Beside(namespaces, workspace, self._workspace))
+            beside = Beside(namespaces, workspace, self._workspace)
+            sidecar = await self._make(Order(base, files=files, beside=beside))
         finally:
-            wire.close_all(namespaces)
+            wire.close_all(namespaces if files is None else [*namespaces, files])
         if not self.alive:
             await sidecar.close()
             self._channel.check()
-        self._sidecars = {sidecar, *(other for other in self._sidecars if not other._is_gone)}
+        self._sidecars = {other: n for other, n in self._sidecars.items() if not other._is_gone}
+        self._sidecars[sidecar] = name
         return sidecar
+
+    def bequeath(self, sidecars: Mapping[str, int]) -> None:
+        self._bequests = {name: os.dup(files) for name, files in sidecars.items()}
+
+    @contextlib.asynccontextmanager
+    async def paused(self) -> AsyncIterator[Snapshot]:
+        """Its own files and its named sidecars', which no process changes during the block."""
+        async with self._pausing, contextlib.AsyncExitStack() as stack:
+            running = {other: name for other, name in self._sidecars.items() if other.alive}
+            for sandbox in (self, *running):
+                stack.callback(sandbox._channel.tell, "resume")
+                await sandbox._channel.call("pause")
+            live = Snapshot(*await self._open("open_files"))
+            stack.push_async_callback(live.close)
+            live.sidecars.update({name: os.dup(fd) for name, fd in self._bequests.items()})
+            for sidecar, name in running.items():
+                if name:
+                    (live.sidecars[name],) = await sidecar._open("open_files")
+            yield live
 
     async def close(self) -> None:
         """Returns when the sandbox's processes are gone."""
@@ -215,7 +238,8 @@ class SessionSandbox:
                     signal.pidfd_send_signal(self._pidfd, signal.SIGKILL)
                 await wait_for_exit(self._pidfd, _CLOSE_SECONDS)
         finally:
-            os.close(self._pidfd)
+            wire.close_all([self._pidfd, *self._bequests.values()])
+            self._bequests = {}
             self._forget(self)
 
     async def _open(self, name: str, *arguments: Any) -> list[int]:

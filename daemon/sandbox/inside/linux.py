@@ -23,6 +23,7 @@ MS_RECURSIVE = 1 << 14
 MS_PRIVATE = 1 << 18
 MS_SLAVE = 1 << 19
 
+PR_SET_PDEATHSIG = 1
 PR_SET_DUMPABLE = 4
 PR_SET_KEEPCAPS = 8
 PR_SET_NAME = 15
@@ -39,11 +40,12 @@ RLIMIT_LOCKS = 10
 
 MACHINE = os.uname().machine
 _NUMBERS = {
-    "x86_64": {"clone": 56, "pivot_root": 155, "capset": 126, "prlimit64": 302},
-    "aarch64": {"clone": 220, "pivot_root": 41, "capset": 91, "prlimit64": 261},
+    "x86_64": {"clone": 56, "pivot_root": 155, "capset": 126, "prlimit64": 302, "seccomp": 317},
+    "aarch64": {"clone": 220, "pivot_root": 41, "capset": 91, "prlimit64": 261, "seccomp": 277},
 }
 SUPPORTED_MACHINES = tuple(_NUMBERS)
 _SYSCALLS = {"open_tree": 428, "move_mount": 429, "openat2": 437, "mount_setattr": 442}
+_SYSCALLS.update(landlock_create_ruleset=444, landlock_add_rule=445, landlock_restrict_self=446)
 _SYSCALLS.update(_NUMBERS.get(MACHINE, {}))
 
 _AT_EMPTY_PATH = 0x1000
@@ -56,7 +58,8 @@ _libc = ctypes.PyDLL(None, use_errno=True)
 _libc.syscall.restype = ctypes.c_long
 
 
-def _call(name: str, *arguments: int | bytes | None, about: str = "") -> int:
+def call(name: str, *arguments: int | bytes | None, about: str = "") -> int:
+    """A system call, or else the C library's function of that name."""
     words = [ctypes.c_long(a) if isinstance(a, int) else a for a in arguments]
     if name in _SYSCALLS:
         result: int = _libc.syscall(ctypes.c_long(_SYSCALLS[name]), *words)
@@ -70,25 +73,32 @@ def _call(name: str, *arguments: int | bytes | None, about: str = "") -> int:
 
 def fork_into(namespaces: int) -> int:
     """Like `os.fork`, but one step makes the child PID 1. For a process with a single thread."""
-    return _call("clone", namespaces | signal.SIGCHLD, 0, 0, 0, 0, about="making namespaces")
+    return call("clone", namespaces | signal.SIGCHLD, 0, 0, 0, 0, about="making namespaces")
 
 
 def unshare(namespaces: int) -> None:
-    _call("unshare", namespaces, about="making namespaces")
+    call("unshare", namespaces, about="making namespaces")
 
 
 def enter(namespace: int) -> None:
-    _call("setns", namespace, 0, about="entering a namespace")
+    call("setns", namespace, 0, about="entering a namespace")
+
+
+def become_root(uid: int, gid: int) -> None:
+    """In a new user namespace, maps root to these ids of the one around it."""
+    write_setting("/proc/self/setgroups", "deny")
+    write_setting("/proc/self/uid_map", f"0 {uid} 1")
+    write_setting("/proc/self/gid_map", f"0 {gid} 1")
 
 
 def prctl(option: int, first: int | bytes, second: int | bytes = 0) -> None:
-    _call("prctl", option, first, second, 0, 0, about=f"prctl {option}")
+    call("prctl", option, first, second, 0, 0, about=f"prctl {option}")
 
 
 def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str = "") -> None:
     paths = os.fsencode(source), os.fsencode(target)
     about = f"mounting {kind or source} on {target}"
-    _call("mount", *paths, kind.encode(), flags, options.encode() or None, about=about)
+    call("mount", *paths, kind.encode(), flags, options.encode() or None, about=about)
 
 
 def bind(source: str, target: str) -> None:
@@ -99,7 +109,7 @@ def make_read_only(path: str) -> None:
     """Applies to the mounts beneath `path` too."""
     change = struct.pack("4Q", _ATTR_READ_ONLY, 0, 0, 0)
     arguments = AT_FDCWD, os.fsencode(path), _AT_RECURSIVE, change, len(change)
-    _call("mount_setattr", *arguments, about=f"making {path} read-only")
+    call("mount_setattr", *arguments, about=f"making {path} read-only")
 
 
 def bind_idmapped(source: str, target: str, user_namespace: int) -> None:
@@ -107,7 +117,7 @@ def bind_idmapped(source: str, target: str, user_namespace: int) -> None:
     tree = copy_mount(source)
     try:
         change = struct.pack("4Q", _ATTR_READ_ONLY | _ATTR_IDMAP, 0, 0, user_namespace)
-        _call("mount_setattr", tree, b"", _AT_EMPTY_PATH, change, len(change))
+        call("mount_setattr", tree, b"", _AT_EMPTY_PATH, change, len(change))
         attach(tree, target)
     finally:
         os.close(tree)
@@ -115,41 +125,41 @@ def bind_idmapped(source: str, target: str, user_namespace: int) -> None:
 
 def copy_mount(source: str) -> int:
     """A bind mount that is nowhere yet, and can be attached in another mount namespace."""
-    return _call("open_tree", AT_FDCWD, os.fsencode(source), 1 | os.O_CLOEXEC)  # 1: clone it
+    return call("open_tree", AT_FDCWD, os.fsencode(source), 1 | os.O_CLOEXEC)  # 1: clone it
 
 
 def attach(tree: int, target: str) -> None:
-    _call("move_mount", tree, b"", AT_FDCWD, os.fsencode(target), 4)  # 4: from the descriptor
+    call("move_mount", tree, b"", AT_FDCWD, os.fsencode(target), 4)  # 4: from the descriptor
 
 
 def make_root(path: str) -> None:
     """Makes the mount at `path` the root, and lets go of every mount outside it."""
     os.chdir(path)
-    _call("pivot_root", b".", b".", about="pivot_root")
-    _call("umount2", b".", 2, about="detaching the host's root")  # 2: MNT_DETACH
+    call("pivot_root", b".", b".", about="pivot_root")
+    call("umount2", b".", 2, about="detaching the host's root")  # 2: MNT_DETACH
     os.chdir("/")
 
 
 def open_path(path: str, flags: int = 0, folder: int = AT_FDCWD) -> int:
     """An O_PATH descriptor, reached through none of /proc's links to open files."""
     how = struct.pack("3Q", flags | os.O_PATH | os.O_CLOEXEC, 0, 2)  # 2: RESOLVE_NO_MAGICLINKS
-    return _call("openat2", folder, os.fsencode(path), how, len(how))
+    return call("openat2", folder, os.fsencode(path), how, len(how))
 
 
 def set_capabilities(*, permitted: int, effective: int) -> None:
     header = struct.pack("Ii", 0x20080522, 0)
-    _call("capset", header, struct.pack("6I", effective, permitted, 0, 0, 0, 0), about="capset")
+    call("capset", header, struct.pack("6I", effective, permitted, 0, 0, 0, 0), about="capset")
 
 
 def set_file_ids(uid: int, gid: int) -> None:
     """Sets whose rights apply to files. Leaving uid 0 suspends the capabilities over files."""
-    _call("setfsgid", gid)
-    _call("setfsuid", uid)
+    call("setfsgid", gid)
+    call("setfsuid", uid)
 
 
 def set_lock_limit(pid: int, soft: int, key: int) -> None:
     """`key` rides in a spare argument, where the system call filter looks for it."""
-    _call("prlimit64", pid, RLIMIT_LOCKS, struct.pack("Qq", soft, -1), None, key)
+    call("prlimit64", pid, RLIMIT_LOCKS, struct.pack("Qq", soft, -1), None, key)
 
 
 def write_setting(path: str, text: str) -> None:

@@ -18,10 +18,18 @@ def serve() -> None:
     os.dup2(1, 0)
     tag_key = int.from_bytes(os.urandom(8)) >> 1
     with contextlib.suppress(EOFError, ConnectionError):
-        (call, _, (stage, isolated, ids, wanted)), _ = wire.receive(daemon)
+        (call, _, (stage, isolated, ids, wanted, cache_path)), _ = wire.receive(daemon)
         try:
             os.chdir(stage)
-            views = _prepare(isolated, ids, wanted, tag_key)
+            os.umask(0o022)
+            views: list[str | None] = [None] * len(wanted)
+            if ids is not None:
+                with contextlib.suppress(PermissionError):  # `_prepare` reports it
+                    os.setgroups([])
+                views = idmap.make_views(wanted, *ids)
+            # Opened now, since the sandboxes' user may have no way to it by name.
+            cache = os.open(cache_path, os.O_PATH) if cache_path else None
+            _prepare(isolated, ids, tag_key)
         except OSError as error:
             wire.send(daemon, (call, wire.failure_of(error), None))
             return
@@ -40,7 +48,7 @@ def serve() -> None:
                     daemon.close()
                     connection = socket.socket(fileno=fd)
                     if not joined or _join(joined, connection):
-                        Supervisor(connection, tag_key).run()
+                        Supervisor(connection, tag_key, cache).run()
                 finally:
                     os._exit(0)
             wire.close_all([fd, *joined])
@@ -60,16 +68,12 @@ def _join(namespaces: list[int], daemon: socket.socket) -> bool:
         return False
 
 
-def _prepare(
-    isolated: bool, ids: tuple[int, int] | None, wanted: list[idmap.Wanted], tag_key: int
-) -> list[str | None]:
-    os.umask(0o022)
+def _prepare(isolated: bool, ids: tuple[int, int] | None, tag_key: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # PID 1 only gets the signals that it handles
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    views: list[str | None] = [None] * len(wanted)
     if ids is not None:
         try:
-            views = _leave_root(*ids, wanted)
+            _leave_root(*ids)
         except PermissionError as error:
             raise OSError(error.errno, "changing user takes CAP_SETUID and CAP_SETGID") from None
     if isolated:
@@ -82,12 +86,10 @@ def _prepare(
     # A later import would load whatever a session has put at that path.
     sys.meta_path.clear()
     gc.freeze()
-    return views
 
 
-def _leave_root(uid: int, gid: int, wanted: list[idmap.Wanted]) -> list[str | None]:
+def _leave_root(uid: int, gid: int) -> None:
     os.setgroups([])
-    views = idmap.make_views(wanted, uid, gid)
     linux.prctl(linux.PR_SET_KEEPCAPS, 1)
     os.setresgid(gid, gid, gid)
     os.setresuid(uid, uid, uid)
@@ -95,4 +97,3 @@ def _leave_root(uid: int, gid: int, wanted: list[idmap.Wanted]) -> list[str | No
         linux.set_capabilities(permitted=linux.CAP_SYS_ADMIN, effective=linux.CAP_SYS_ADMIN)
     except PermissionError:
         linux.set_capabilities(permitted=0, effective=0)
-    return views

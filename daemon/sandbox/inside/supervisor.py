@@ -10,10 +10,12 @@ import socket
 from collections.abc import Callable
 from typing import Any
 
-from capd.daemon.sandbox.inside import linux, wire, world
+from capd.daemon.sandbox.inside import disk, wire, world
 from capd.daemon.sandbox.inside.copying import copy_contents
 from capd.daemon.sandbox.inside.files import Files
 from capd.daemon.sandbox.inside.jobs import Jobs
+from capd.daemon.sandbox.inside.pausing import Pause
+from capd.daemon.sandbox.inside.plain import Plain
 from capd.daemon.sandbox.inside.plan import WORKSPACE, Plan
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
@@ -22,16 +24,19 @@ _TIOCGPTPEER = 0x5441
 
 
 class Supervisor:
-    def __init__(self, daemon: socket.socket, tag_key: int) -> None:
+    def __init__(self, daemon: socket.socket, tag_key: int, cache: int | None) -> None:
         self._daemon = daemon
         self._tag_key = tag_key
         self._plan: Plan | None = None
-        self._private_folder: str | None = None
+        self._cache = cache
+        self._plain: Plain | None = None
         self._given: list[int] = []  # the descriptors that came with the current request
         self._namespaces: list[int] = []
         # A call returns a value, or else descriptors, which the daemon then owns.
         self._calls: dict[str, Callable[..., Any]] = {
             "fill_workspace": lambda: copy_contents(self._given[0], self._changes),
+            "fill_files": lambda: disk.copy_files(self._given[0], self._written),
+            "store_files": lambda user: disk.store(*self._given, user),
             "share_workspace": lambda: world.share_workspace(self._given[0]),
             "finish": self._finish,
             "spawn": self._spawn,
@@ -40,6 +45,8 @@ class Supervisor:
             "begin": self._begin,
             "begin_unisolated": self._begin_unisolated,
             "open_changes": lambda: [os.dup(self._changes)],
+            "open_files": lambda: [os.dup(self._written)],
+            "keep_files": lambda *arguments: [disk.keep(self._given[0], *arguments)],
             "open_namespaces": lambda: [os.dup(fd) for fd in self._namespaces],
             "open_pty": self._open_pty,
             "open_socket": lambda family: [socket.socket(family).detach()],
@@ -62,8 +69,8 @@ class Supervisor:
                         self._answer()
         finally:
             # With namespaces, the kernel clears up after PID 1.
-            if self._private_folder is not None:
-                self._clear_up(self._private_folder)
+            if self._plain is not None:
+                self._plain.clear_up(self._jobs)
 
     def _answer(self) -> None:
         (call, name, arguments), self._given = wire.receive(self._daemon)
@@ -87,24 +94,23 @@ class Supervisor:
 
     def _begin(self, plan: Plan, user: tuple[int, int] | None) -> list[int]:
         self._plan = plan
-        self._changes = world.begin(plan, user)
+        self._cache = world.begin(plan, user, self._cache)
+        self._written, self._changes = disk.make(plan["disk_bytes"])
         self._namespaces = world.open_namespaces()
         return [os.pidfd_open(os.getpid())]
 
     def _begin_unisolated(self, folder: str, workspace: str) -> list[int]:
-        linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
-        os.mkdir(folder, 0o700)
-        self._private_folder = folder
-        for name in ("workspace", "home", "tmp"):
-            os.mkdir(f"{folder}/{name}")
+        self._plain = Plain(folder)
         self._changes = os.open(workspace, _FOLDER)
         self._take_up_post(workspace)
         return [os.pidfd_open(os.getpid())]
 
     def _finish(self) -> None:
         if self._plan is not None:
-            world.finish(self._plan)
+            world.finish(self._plan, self._cache)
             self._take_up_post(WORKSPACE)
+        elif self._plain is not None:
+            self._plain.finish()
 
     def _take_up_post(self, workspace: str) -> None:
         # Opened now, so that nothing a session renames or locks can take them away.
@@ -118,6 +124,9 @@ class Supervisor:
             *(files.stat, files.list_folder, files.make_folder, files.make_link),
             *(files.commit_write, files.drop_write),
         ]
+        if self._plan is not None:
+            pause = Pause(proc)
+            served += [pause.pause, pause.resume]
         self._calls.update({method.__name__: method for method in served})
         self._opening_calls.update(
             open_read=lambda path: [files.open_read(path)],
@@ -152,9 +161,3 @@ class Supervisor:
         except OSError:
             os.close(master)
             raise
-
-    def _clear_up(self, folder: str) -> None:
-        self._jobs.kill_all()
-        list(self._jobs.reap())
-        for argv in (["chmod", "-R", "u+rwx", folder], ["rm", "-rf", folder]):
-            os.waitpid(os.posix_spawnp(argv[0], argv, {}), 0)

@@ -128,13 +128,16 @@ class Sandbox(Protocol):
     async def make_link(self, path: str, target: str) -> None:
         """Makes a symbolic link, in place of any file or link that is there."""
 
-    async def sidecar(self, workspace: Path | Literal["shared"] | None = None) -> "Sidecar":
+    async def sidecar(
+        self, workspace: Path | Literal["shared"] | None = None, *, name: str | None = None
+    ) -> "Sidecar":
         """Another sandbox on this one's network: its loopback ports and abstract sockets.
 
         It has a pristine system, and its own processes, /tmp, disk and limits. This one's
         processes cannot see or signal them, and grading spares them. Its /workspace is this
         one's (`"shared"`), starts with a host folder's contents, or is empty. In a shared one,
-        a link that the agent made leads into the sidecar's own files.
+        a link that the agent made leads into the sidecar's own files. A checkpoint keeps the
+        files of a sidecar that has a `name`, for the next one of that name.
         """
 
 

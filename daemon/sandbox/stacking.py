@@ -1,0 +1,62 @@
+"""Changes the plan of a sandbox for a task that brings an image or prepared files."""
+
+from capd.daemon.sandbox.host import is_within
+from capd.daemon.sandbox.inside.plan import CACHED, KERNELS, WORKSPACE, Plan, Tree, part_name
+from capd.daemon.sandbox.orders import Base, Image, Prepared
+
+
+def on_base(plan: Plan, base: Base, *, with_workspace: bool) -> Plan:
+    if base.image:
+        plan = _on_image(plan, base.image)
+    if base.prepared:
+        plan = _on_prepared(plan, base.prepared, with_workspace)
+    return plan
+
+
+def unfurnished(plan: Plan) -> Plan:
+    """For a sandbox that starts from another's files, which hold the rest as it was left."""
+    return {
+        **plan,
+        "links": {path: to for path, to in plan["links"].items() if _is_kernels(path)},
+        "folders": {path: mode for path, mode in plan["folders"].items() if _is_kernels(path)},
+        "files": {},
+    }
+
+
+def _is_kernels(path: str) -> bool:
+    return path.split("/")[1] in KERNELS
+
+
+def _on_image(plan: Plan, image: Image) -> Plan:
+    root = CACHED + image.layer
+    workspace = _tree(plan, WORKSPACE)
+    if image.workdir:
+        workspace["layers"] = [*workspace["layers"], root + image.workdir]
+    trees = [Tree(path="/", layers=[root], hidden=[], above=[]), workspace]
+    return {
+        **plan,
+        "trees": [tree for tree in trees if tree["layers"]],
+        "links": unfurnished(plan)["links"],
+        "folders": {
+            path: mode
+            for path, mode in plan["folders"].items()
+            if not path.startswith("/var/log/")  # those of the host's packages
+            and (_is_kernels(path) or not any(is_within(path, link) for link in image.links))
+        },
+        "workspace_alias": None if image.workdir == WORKSPACE else image.workdir,
+    }
+
+
+def _on_prepared(plan: Plan, prepared: Prepared, with_workspace: bool) -> Plan:
+    trees = {tree["path"]: tree for tree in (_tree(plan, "/"), *plan["trees"])}
+    writable = [path for path, tree in trees.items() if tree["layers"] or path == "/"]
+    for path in {*writable, WORKSPACE} if with_workspace else set(writable) - {WORKSPACE}:
+        if part_name(path) in prepared.parts:
+            layer = f"{CACHED}{prepared.layer}/{part_name(path)}"
+            trees[path] = {**_tree(plan, path), "above": [layer]}
+    return {**unfurnished(plan), "trees": list(trees.values())}
+
+
+def _tree(plan: Plan, path: str) -> Tree:
+    found = (tree.copy() for tree in plan["trees"] if tree["path"] == path)
+    return next(found, Tree(path=path, layers=[], hidden=[], above=[]))
