@@ -63,7 +63,7 @@ class LiveSession:
             self.id, seed, facilities.openers, self._open_sandbox if facilities.sandboxes else None
         )
         self.world.agent_has_acted = parent is not None and parent.world.agent_has_acted
-        self.last_used = time.monotonic()
+        self.opened = self.last_used = time.monotonic()
         self.ended: errors.SessionClosed | None = None
         self._running: dict[Role, dict[asyncio.Task[Any], Call]] = {role: {} for role in Role}
         self._clock: asyncio.TimerHandle | None = None
@@ -80,6 +80,7 @@ class LiveSession:
             agent_token=self.agent_token,
             role=Role.CONTROLLER,
             lease=self.lease,
+            age=time.monotonic() - self.opened,
             capabilities=[self.facilities.capabilities[name] for name in self.capabilities],
             granted=self.granted,
         )

@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import logging
 import time
 from collections import OrderedDict
 
@@ -12,6 +13,7 @@ from capd.daemon.session import LiveSession
 
 _MAX_ROOMS = 8
 _REMEMBERED_ENDS = 2048
+_log = logging.getLogger("capd")
 
 
 class Sessions:
@@ -23,7 +25,9 @@ class Sessions:
         self._expiries: dict[LiveSession, asyncio.TimerHandle] = {}
         self._closing: dict[LiveSession, asyncio.Task[None]] = {}
         self._ends: OrderedDict[str, str] = OrderedDict()  # why, by id and by agent token
-        self._shutting_down = False
+        self.draining = False
+        self.opened = self.expired = 0
+        """How many sessions have opened so far, and how many of them outlived their lease."""
 
     def identify(self, token: str) -> tuple[Role, LiveSession | None]:
         if hmac.compare_digest(token.encode(errors="replace"), self._controller_token):
@@ -59,8 +63,10 @@ class Sessions:
         return [session for session in self._by_token.values() if not session.ended]
 
     def open(self, seed: int, lease: float) -> LiveSession:
-        if self._shutting_down:
-            raise errors.Unavailable("The daemon is shutting down.")
+        if self.draining:
+            raise errors.Draining(
+                "The daemon is shutting down, and opens no more sessions. Use another one."
+            )
         limit = self._facilities.limits.sessions
         if len(self._by_token) >= limit:
             raise errors.DaemonFull(
@@ -70,6 +76,8 @@ class Sessions:
         session = LiveSession(self._facilities, seed, lease)
         self._by_id[session.id] = self._by_token[session.agent_token] = session
         self._watch_lease(session)
+        self.opened += 1
+        _log.info("The session opened.", extra={"event": "opened", "session": session.id})
         return session
 
     def open_room(self, parent: LiveSession) -> LiveSession:
@@ -86,11 +94,13 @@ class Sessions:
         """Once begun, it goes on whatever happens to the caller. `why` ends "Session ID ..."."""
         if session.ended is None:
             session.ended = errors.SessionClosed(f"Session {session.id} {why}.")
+            if not session.parent:
+                _log.info("The session %s.", why, extra={"event": "closed", "session": session.id})
             self._closing[session] = asyncio.create_task(self._close(session, session.ended, why))
         return asyncio.shield(self._closing.get(session) or asyncio.sleep(0))
 
     async def shut_down(self) -> None:
-        self._shutting_down = True
+        self.draining = True
         why = "ended because the daemon was stopped"
         await asyncio.gather(*[self.close(session, why) for session in self._by_id.values()])
 
@@ -117,4 +127,5 @@ class Sessions:
             loop = asyncio.get_running_loop()
             self._expiries[session] = loop.call_later(left + 0.01, self._watch_lease, session)
         else:
+            self.expired += 1
             self.close(session, f"ended because its lease of {session.lease:g} s ran out")

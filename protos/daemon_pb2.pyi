@@ -114,7 +114,7 @@ class OpenSessionRequest(_message.Message):
     def __init__(self, seed: _Optional[int] = ..., lease: _Optional[float] = ...) -> None: ...
 
 class SessionInfo(_message.Message):
-    __slots__ = ("id", "seed", "agent_token", "role", "lease", "state", "capabilities", "granted", "task", "args_json", "prompt_json", "timeout", "max_steps", "steps", "limit_reached")
+    __slots__ = ("id", "seed", "agent_token", "role", "lease", "state", "capabilities", "granted", "task", "args_json", "prompt_json", "timeout", "max_steps", "steps", "limit_reached", "age")
     class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         STATE_OPEN: _ClassVar[SessionInfo.State]
@@ -144,6 +144,7 @@ class SessionInfo(_message.Message):
     MAX_STEPS_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
     LIMIT_REACHED_FIELD_NUMBER: _ClassVar[int]
+    AGE_FIELD_NUMBER: _ClassVar[int]
     id: str
     seed: int
     agent_token: str
@@ -159,7 +160,8 @@ class SessionInfo(_message.Message):
     max_steps: int
     steps: int
     limit_reached: str
-    def __init__(self, id: _Optional[str] = ..., seed: _Optional[int] = ..., agent_token: _Optional[str] = ..., role: _Optional[str] = ..., lease: _Optional[float] = ..., state: _Optional[_Union[SessionInfo.State, str]] = ..., capabilities: _Optional[_Iterable[_Union[CapabilityInfo, _Mapping]]] = ..., granted: _Optional[_Iterable[str]] = ..., task: _Optional[str] = ..., args_json: _Optional[str] = ..., prompt_json: _Optional[str] = ..., timeout: _Optional[float] = ..., max_steps: _Optional[int] = ..., steps: _Optional[int] = ..., limit_reached: _Optional[str] = ...) -> None: ...
+    age: float
+    def __init__(self, id: _Optional[str] = ..., seed: _Optional[int] = ..., agent_token: _Optional[str] = ..., role: _Optional[str] = ..., lease: _Optional[float] = ..., state: _Optional[_Union[SessionInfo.State, str]] = ..., capabilities: _Optional[_Iterable[_Union[CapabilityInfo, _Mapping]]] = ..., granted: _Optional[_Iterable[str]] = ..., task: _Optional[str] = ..., args_json: _Optional[str] = ..., prompt_json: _Optional[str] = ..., timeout: _Optional[float] = ..., max_steps: _Optional[int] = ..., steps: _Optional[int] = ..., limit_reached: _Optional[str] = ..., age: _Optional[float] = ...) -> None: ...
 
 class ListSessionsRequest(_message.Message):
     __slots__ = ()
@@ -178,10 +180,16 @@ class RenewRequest(_message.Message):
     def __init__(self, session_ids: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class RenewResponse(_message.Message):
-    __slots__ = ("closed",)
+    __slots__ = ("closed", "wire", "oldest_wire", "version")
     CLOSED_FIELD_NUMBER: _ClassVar[int]
+    WIRE_FIELD_NUMBER: _ClassVar[int]
+    OLDEST_WIRE_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
     closed: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, closed: _Optional[_Iterable[str]] = ...) -> None: ...
+    wire: int
+    oldest_wire: int
+    version: str
+    def __init__(self, closed: _Optional[_Iterable[str]] = ..., wire: _Optional[int] = ..., oldest_wire: _Optional[int] = ..., version: _Optional[str] = ...) -> None: ...
 
 class HideRequest(_message.Message):
     __slots__ = ("paths",)
@@ -216,6 +224,24 @@ class Reply(_message.Message):
     response: bytes
     error: _common_pb2.Error
     def __init__(self, response: _Optional[bytes] = ..., error: _Optional[_Union[_common_pb2.Error, _Mapping]] = ...) -> None: ...
+
+class StreamFrame(_message.Message):
+    __slots__ = ("message", "end", "error", "taken", "call", "resume", "leave")
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    TAKEN_FIELD_NUMBER: _ClassVar[int]
+    CALL_FIELD_NUMBER: _ClassVar[int]
+    RESUME_FIELD_NUMBER: _ClassVar[int]
+    LEAVE_FIELD_NUMBER: _ClassVar[int]
+    message: bytes
+    end: bool
+    error: _common_pb2.Error
+    taken: int
+    call: Call
+    resume: bool
+    leave: bool
+    def __init__(self, message: _Optional[bytes] = ..., end: bool = ..., error: _Optional[_Union[_common_pb2.Error, _Mapping]] = ..., taken: _Optional[int] = ..., call: _Optional[_Union[Call, _Mapping]] = ..., resume: bool = ..., leave: bool = ...) -> None: ...
 
 class GetSessionRequest(_message.Message):
     __slots__ = ()

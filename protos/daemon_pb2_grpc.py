@@ -70,6 +70,11 @@ class DaemonStub(object):
                 request_serializer=capd_dot_protos_dot_daemon__pb2.Call.SerializeToString,
                 response_deserializer=capd_dot_protos_dot_daemon__pb2.Reply.FromString,
                 _registered_method=True)
+        self.Stream = channel.stream_stream(
+                '/capd.v1.Daemon/Stream',
+                request_serializer=capd_dot_protos_dot_daemon__pb2.StreamFrame.SerializeToString,
+                response_deserializer=capd_dot_protos_dot_daemon__pb2.StreamFrame.FromString,
+                _registered_method=True)
 
 
 class DaemonServicer(object):
@@ -92,6 +97,7 @@ class DaemonServicer(object):
 
     def OpenSession(self, request, context):
         """Opens a session. At the limit it fails at once with RESOURCE_EXHAUSTED ("DaemonFull").
+        After SIGTERM it fails with UNAVAILABLE ("Draining").
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -121,6 +127,14 @@ class DaemonServicer(object):
     def Calls(self, request_iterator, context):
         """Carries unary calls of any service, one after another, at about half the cost of making
         each as an RPC of its own. Every Call gets one Reply and is checked as that RPC would be.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Stream(self, request_iterator, context):
+        """Carries one streaming call of any service, checked as that RPC would be, so that it survives
+        a dropped connection: the call waits 30 s for another Stream with the same request id.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -163,6 +177,11 @@ def add_DaemonServicer_to_server(servicer, server):
                     servicer.Calls,
                     request_deserializer=capd_dot_protos_dot_daemon__pb2.Call.FromString,
                     response_serializer=capd_dot_protos_dot_daemon__pb2.Reply.SerializeToString,
+            ),
+            'Stream': grpc.stream_stream_rpc_method_handler(
+                    servicer.Stream,
+                    request_deserializer=capd_dot_protos_dot_daemon__pb2.StreamFrame.FromString,
+                    response_serializer=capd_dot_protos_dot_daemon__pb2.StreamFrame.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -355,6 +374,33 @@ class Daemon(object):
             '/capd.v1.Daemon/Calls',
             capd_dot_protos_dot_daemon__pb2.Call.SerializeToString,
             capd_dot_protos_dot_daemon__pb2.Reply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Stream(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/capd.v1.Daemon/Stream',
+            capd_dot_protos_dot_daemon__pb2.StreamFrame.SerializeToString,
+            capd_dot_protos_dot_daemon__pb2.StreamFrame.FromString,
             options,
             channel_credentials,
             insecure,

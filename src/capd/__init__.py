@@ -6,6 +6,7 @@ from capd.core.errors import (
     BadEnvironment,
     Crashed,
     DaemonFull,
+    Draining,
     Error,
     FileError,
     FileNotFound,
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from capd.core.grade import Grade, Part
     from capd.core.image import Image
     from capd.core.limits import Limits
+    from capd.core.tls import TLS
     from capd.environment.environment import Environment
     from capd.environment.rows import RowTask
     from capd.environment.task import Task
@@ -55,6 +57,7 @@ else:
             "Part": "capd.core.grade",
             "RowTask": "capd.environment.rows",
             "Session": "capd.client.session",
+            "TLS": "capd.core.tls",
             "Task": "capd.environment.task",
             "capabilities": "capd.capabilities",
             "connect": "capd.client.daemon",
@@ -71,11 +74,13 @@ else:
 
 
 __all__ = [
+    "TLS",
     "Answer",
     "BadEnvironment",
     "Crashed",
     "Daemon",
     "DaemonFull",
+    "Draining",
     "Environment",
     "Error",
     "FileError",

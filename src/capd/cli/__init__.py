@@ -13,6 +13,7 @@ _COMMANDS = {
     "init": "write a new environment to start from",
     "serve": "serve an environment",
     "task": "list, start and grade tasks on a running daemon",
+    "ps": "list a running daemon's sessions, or close some",
     "eval": "play an agent on an environment's tasks, and grade it",
     "replay": "play a run's robot episodes again, and film them",
     "export": "write a run's robot episodes as a dataset",

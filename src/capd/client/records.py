@@ -97,6 +97,8 @@ class SessionInfo:
     steps: int
     limit_reached: str | None
     """Either timeout or max_steps, once the daemon has stopped the agent there."""
+    age: float
+    """Seconds since it opened."""
 
     @classmethod
     def _from_wire(cls, info: daemon_pb2.SessionInfo) -> Self:
@@ -110,4 +112,5 @@ class SessionInfo:
             info.max_steps or None,
             info.steps,
             info.limit_reached or None,
+            info.age,
         )
