@@ -30,6 +30,7 @@ from capd.daemon.sandbox import SandboxConfig, Sandboxes, open_sandboxes
 from capd.daemon.scratch import scratch_folder
 from capd.daemon.session_service import SessionService
 from capd.daemon.sessions import Sessions
+from capd.daemon.watch_service import WatchService
 from capd.daemon.workers.fork_server import start_fork_server
 from capd.daemon.workers.processes import Workers
 from capd.daemon.workers.task_pool import TaskPool
@@ -109,6 +110,7 @@ async def _run(
         gateways = Gateways(workers, scratch, private_target, settings.token)
         router.mount(SessionService(loaded, sessions, tasks, gateways))
         router.mount(HarnessService(router))
+        router.mount(WatchService(sessions), in_session=False)
         url = await stack.enter_async_context(
             listen(router, address, private_target, settings.shortcut)
         )

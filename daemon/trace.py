@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -107,10 +107,15 @@ class Trace:
             _disk.submit(self._append, data)
             self._batch, self._batch_bytes = daemon_pb2.TraceBatch(), 0
 
-    async def read(self) -> AsyncIterator[daemon_pb2.TraceBatch]:
+    @property
+    def batches(self) -> int:
+        """How many there are. Only the last still grows."""
+        return len(self._spilled) + 1
+
+    async def read(self, first: int = 0) -> AsyncGenerator[daemon_pb2.TraceBatch, None]:
         sizes, newest = list(self._spilled), self._batch.SerializeToString()
-        offset = 0
-        for size in sizes:
+        offset = sum(sizes[:first])
+        for size in sizes[first:]:
             data = await asyncio.wrap_future(_disk.submit(self._read, offset, size))
             yield daemon_pb2.TraceBatch.FromString(data)
             offset += size

@@ -1,6 +1,7 @@
 """capd.v1.Browser, for one session."""
 
 import asyncio
+import binascii
 import contextlib
 import logging
 import socket
@@ -24,7 +25,9 @@ from capd.capabilities.screen.hands import Hands
 from capd.capabilities.screen.service import ScreenService
 from capd.core import errors, json_text
 from capd.core.capability import Caller, World
+from capd.core.image import Image
 from capd.core.limits import CHUNK_BYTES
+from capd.core.pane import Pane
 from capd.core.role import Role
 from capd.protos import browser_pb2 as pb
 from capd.protos import screen_pb2
@@ -34,6 +37,7 @@ T = TypeVar("T")
 _MOST_ORIGINS = 50
 _MOST_UPLOADS = 100
 _MOST_CLIENTS = 32
+_GLANCE_SECONDS = 3
 _CHOOSER_NOTE = "A file chooser is open. Use upload to give it files."
 # A grader meets these where the agent has closed a tab or left too many. As a PageError, that is 0.
 _LEFT_SO = (errors.LimitExceeded, errors.NotFound, errors.WrongState)
@@ -76,6 +80,16 @@ class BrowserService(ScreenService):
                 await self._keeper.report_death()
             finally:
                 watching.cancel()
+
+    async def glance(self) -> list[Pane]:
+        """It takes no turn and goes around the tab, whose calls can close one that hangs."""
+        for tab in self._tabs[-1:]:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_GLANCE_SECONDS):
+                    shot = await tab.devtools.call("Page.captureScreenshot", format="jpeg")
+                if image := Image.from_bytes(binascii.a2b_base64(shot["data"])):
+                    return [Pane("", image)]
+        return []
 
     def take_notes(self, caller: Caller) -> list[str]:
         """What still waits for an answer is told every time."""

@@ -10,11 +10,14 @@ from capd.capabilities.desktop.display import Display
 from capd.capabilities.desktop.x11.connection import Lost
 from capd.capabilities.desktop.x11.screen import XScreen
 from capd.capabilities.desktop.x11.windows import WindowFacts
+from capd.capabilities.screen import pictures
+from capd.capabilities.screen.backend import Box, Frame, Shot
 from capd.capabilities.screen.hands import Hands
 from capd.capabilities.screen.service import ScreenService, view_in
 from capd.capabilities.screen.views import View
 from capd.core import errors
 from capd.core.capability import Caller
+from capd.core.pane import Pane
 from capd.core.role import Role
 from capd.protos import desktop_pb2 as pb
 from capd.protos import screen_pb2
@@ -123,6 +126,19 @@ class DesktopService(ScreenService):
     async def connect(self, endpoint: str, caller: Caller) -> socket.socket:
         await self.ensure_display()
         return await self._display.vnc()
+
+    async def glance(self) -> list[Pane]:
+        async with self._turn:  # only while the pixels are copied: the next grab overwrites them
+            if (screen := self._screen) is None or screen.x.lost:
+                return []
+            try:
+                size = await screen.size()
+                shot = Shot(Box(0, 0, *size), *size, "jpeg", 80, pointer=True)
+                grabbed = await screen.capture(shot)
+            except Lost:  # it is for the session's next call to find
+                return []
+            frame = Frame(bytes(grabbed.data), grabbed.width, grabbed.height)
+        return [Pane("", await asyncio.to_thread(pictures.develop, frame, shot))]
 
     async def stop_agent(self) -> None:
         self._grading = True

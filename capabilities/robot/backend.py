@@ -52,6 +52,7 @@ class Backend(abc.ABC):
     """
 
     _keeps_floats = False  # its actions keep the precision that they came in
+    _draws_harmlessly = False  # render() changes nothing, so a watcher may call it
 
     @abc.abstractmethod
     def spec(self) -> RobotSpec:

@@ -28,6 +28,7 @@ class Episode:
         self.reason = ""  # set when it ends
         self.outcome = Outcome()  # of the last step
         self.action: Any = None  # the last one applied
+        self.last_frames: dict[str, Any] = {}  # that a caller was sent, by camera
 
     def require_running(self) -> None:
         if self.reason:

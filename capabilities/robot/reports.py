@@ -34,6 +34,8 @@ def observe(
                 frame = np.asarray(render(camera))
                 if frame.dtype.kind not in values.NUMERIC_KINDS:
                     raise errors.Crashed(f"The backend's {prefix}{camera} is {frame!r:.80}.")
+                if prefix == FRAME_PREFIX:
+                    episode.last_frames[camera] = frame
                 if shelf and shelf.found:
                     shelf.put(prefix + camera, frame)
                 else:

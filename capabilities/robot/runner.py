@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from capd.capabilities.robot import actions, orders, reports, values
+from capd.capabilities.robot import actions, onlooker, orders, reports, values
 from capd.capabilities.robot.backend import Backend
 from capd.capabilities.robot.bulk import Pieces
 from capd.capabilities.robot.episode import Episode, returned
@@ -125,6 +125,9 @@ class _Runner:
         )
         reports.write_for_backend(state.truth, self._backend.truth(), "truth()")
         return orders.response([state.SerializeToString()])
+
+    def glance(self, body: bytes) -> Pieces:
+        return [DONE, onlooker.cameras(self._player.episode) if self._player else b""]
 
     def step(self, body: bytes) -> Pieces:
         key, request = body[: NUMBER.size], pb.RobotStepRequest.FromString(body[NUMBER.size :])

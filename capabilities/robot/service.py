@@ -15,7 +15,10 @@ from capd.capabilities.robot.workers import Loan
 from capd.core import errors
 from capd.core.capability import Caller, Service
 from capd.core.encoded import Encoded
+from capd.core.image import Image
+from capd.core.pane import Pane
 from capd.protos import robot_pb2 as pb
+from capd.protos import watch_pb2
 
 _PREDECESSOR_SECONDS = 1.0
 
@@ -76,6 +79,12 @@ class RobotService(Service):
     ) -> pb.RobotClearStopResponse:
         self._stopped = ""
         return pb.RobotClearStopResponse()
+
+    async def glance(self) -> list[Pane]:
+        if not self._loan.taken:
+            return []
+        seen = watch_pb2.GlanceResponse.FromString(cast(bytes, await self._loan.ask(Order.GLANCE)))
+        return [Pane(pane.title, Image._from_wire(pane.image)) for pane in seen.panes]
 
     async def stop_agent(self) -> None:
         await self._halt("the agent's turn ended")

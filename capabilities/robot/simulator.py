@@ -40,6 +40,7 @@ class Simulator(Backend):
     With `cameras` None, it has the model's own.
     """
 
+    _draws_harmlessly = True
     _scene: Scene
     _rng: np.random.Generator
 

@@ -56,6 +56,9 @@ class Backlog:
             self._readers.pop(reader, None)
             self._make_room()
 
+    def latest(self, count: int) -> bytes:
+        return bytes(self._data[-count:])
+
     def expect_no_reader(self) -> None:
         self._readers.pop(_FIRST_READER, None)
         self._make_room()

@@ -3,12 +3,16 @@
 import asyncio
 import os
 from collections.abc import Callable
+from contextvars import ContextVar
 
 from capd.core.limits import MIB
 
 _READ_BYTES = 64 << 10  # at each turn of the loop, so that a flood delays nobody
 _LARGEST_PIPE = MIB
 _REST_SECONDS = 0.002
+
+CAPTURES: ContextVar["list[Capture] | None"] = ContextVar("captures", default=None)
+"""Where it is set, each new `Capture` joins it, so that a running command can be watched."""
 
 
 def open_pipe() -> tuple[int, int]:
@@ -77,10 +81,16 @@ class Capture(Tap):
         self._tail = bytearray()
         self._total = 0
         super().__init__(fd, self._keep)
+        if (watched := CAPTURES.get()) is not None:
+            watched.append(self)
 
     @property
     def truncated(self) -> bool:
         return self._total > self._limit
+
+    def latest(self, count: int) -> bytes:
+        head = b"" if self.truncated else self._head[-count:]
+        return bytes(head + self._tail[-count:])[-count:]
 
     def finish(self) -> bytes:
         """Stops reading, and gives at most `limit` bytes."""

@@ -11,10 +11,12 @@ from capd.capabilities.shell.attached import run_attached
 from capd.capabilities.shell.commands import Launcher, checked, timeout_of
 from capd.capabilities.shell.files_service import FileService
 from capd.capabilities.shell.finishing import to_the_end
+from capd.capabilities.shell.onlooker import Onlooker
 from capd.capabilities.shell.spawned import Spawned
 from capd.capabilities.shell.terminal import Terminal
 from capd.core import errors
 from capd.core.capability import Caller
+from capd.core.pane import Pane
 from capd.core.role import Role
 from capd.protos import shell_pb2 as pb
 
@@ -65,13 +67,18 @@ class ShellService(FileService):
         self._terminals = _Handles[Terminal]("terminal")
         self._processes = _Handles[Spawned]("process")
         self._spawning = asyncio.Lock()
+        self._onlooker = Onlooker()
 
     async def run(self, request: pb.RunRequest, caller: Caller) -> pb.RunResult:
         command, timeout = checked(request.command), timeout_of(request)
-        if request.terminal:
-            terminal = self._terminals.get(request.terminal, caller.role)
-            return await terminal.run(command, request.stdin, timeout)
-        return await self._launcher.run(command, request.stdin, timeout, caller.role)
+        with self._onlooker.running(command):
+            if request.terminal:
+                terminal = self._terminals.get(request.terminal, caller.role)
+                return await terminal.run(command, request.stdin, timeout)
+            return await self._launcher.run(command, request.stdin, timeout, caller.role)
+
+    async def glance(self) -> list[Pane]:
+        return self._onlooker.panes(self._processes.visible(Role.CONTROLLER))
 
     def exec(
         self, inputs: AsyncIterator[pb.ExecInput], caller: Caller

@@ -15,6 +15,7 @@ _COMMANDS = {
     "task": "list, start and grade tasks on a running daemon",
     "ps": "list a running daemon's sessions, or close some",
     "eval": "play an agent on an environment's tasks, and grade it",
+    "view": "look at runs and live sessions in a browser",
     "replay": "play a run's robot episodes again, and film them",
     "export": "write a run's robot episodes as a dataset",
     "policy": "serve a robot policy over openpi's protocol",

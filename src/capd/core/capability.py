@@ -22,6 +22,7 @@ from google.protobuf.message import Message
 
 from capd.core import errors
 from capd.core.limits import Limits
+from capd.core.pane import Pane
 from capd.core.role import Role
 from capd.core.sandbox import Sandbox, SandboxNeeds
 from capd.core.vault import Vault
@@ -200,6 +201,10 @@ class Service:
     async def connect(self, endpoint: str, caller: Caller) -> socket.socket:
         """A stream to one of the capability's `endpoints`, for a tunnel."""
         raise NotImplementedError
+
+    async def glance(self) -> Sequence[Pane]:
+        """What a watcher sees now. It starts nothing, and changes nothing that a call could see."""
+        return ()
 
     def for_trace(self, response: Message) -> Message:
         """What the trace keeps of a response. Leave out bulk that can be made again."""
