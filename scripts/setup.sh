@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-scripts/system-packages.sh scripts/packages/base.txt
+scripts/system-packages.sh scripts/packages/image/*.txt scripts/packages/base.txt
 
 supported() {
   "$1" -c 'import sys, ensurepip; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13))' 2>/dev/null

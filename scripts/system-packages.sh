@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Installs the Debian packages listed in a file, if any is missing. Elsewhere, it names them.
+# Installs the Debian packages listed in files, if any is missing. Elsewhere, it names them.
 set -euo pipefail
 
-mapfile -t wanted < <(grep -v '^#' "$1")
+mapfile -t wanted < <(grep -hv '^#' "$@")
 if ! command -v apt-get >/dev/null; then
   echo "This is not Debian or Ubuntu. Install your system's equivalents of: ${wanted[*]}" >&2
   exit 0

@@ -11,6 +11,7 @@ from capd.core.version import __version__
 
 _COMMANDS = {
     "init": "write a new environment to start from",
+    "build": "build an environment's container image",
     "serve": "serve an environment",
     "task": "list, start and grade tasks on a running daemon",
     "ps": "list a running daemon's sessions, or close some",

@@ -21,6 +21,7 @@ from capd.core.tokens import TOKEN_VARIABLE, checked_token
 from capd.protos import daemon_pb2 as pb
 
 if TYPE_CHECKING:
+    from capd.client.container import DaemonContainer
     from capd.client.process import DaemonProcess
 
 _ROWS_PER_CALL = 200  # so that a long task file does not hold the daemon's loop
@@ -29,7 +30,9 @@ _ROWS_PER_CALL = 200  # so that a long task file does not hold the daemon's loop
 class Daemon:
     """A connection to a daemon. `capd.launch` and `capd.connect` make one."""
 
-    def __init__(self, url: str, token: str, process: "DaemonProcess | None" = None) -> None:
+    def __init__(
+        self, url: str, token: str, process: "DaemonProcess | DaemonContainer | None" = None
+    ) -> None:
         address = Address.parse(url)
         self.url = address.url
         self.token = token
@@ -44,7 +47,7 @@ class Daemon:
 
     @property
     def pid(self) -> int | None:
-        """The daemon's process id, if it was launched from here."""
+        """The daemon's process id, if it was launched from here and not in a container."""
         return self._process.pid if self._process else None
 
     def __repr__(self) -> str:
@@ -147,6 +150,7 @@ def launch(
 ) -> Opening[Daemon]:
     """Serves an environment file from a new process, which ends when this one does.
 
+    `"image:NAME"` starts a container instead, which is removed when this process ends.
     The keywords are the flags of `capd serve`.
     """
     from capd.client.process import DaemonProcess
@@ -159,7 +163,13 @@ def launch(
             "lease": lease,
             "unisolated": unisolated,
         }
-        process = DaemonProcess(settings)
+        process: DaemonProcess | DaemonContainer
+        if isinstance(path, str) and path.startswith("image:"):
+            from capd.client import container
+
+            process = container.DaemonContainer(settings)
+        else:
+            process = DaemonProcess(settings)
         try:
             return Daemon(await process.ready(), process.token, process)
         except BaseException:
