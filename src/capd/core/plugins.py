@@ -8,13 +8,14 @@ from capd.core import errors
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
-Group = Literal["capabilities", "harnesses", "agents", "gateways", "arms"]
+Group = Literal["capabilities", "harnesses", "agents", "gateways", "arms", "targets"]
 _SINGULAR = {
     "capabilities": "capability",
     "harnesses": "harness",
     "agents": "agent",
     "gateways": "gateway",
     "arms": "make of arm",
+    "targets": "kind of target",
 }
 
 
