@@ -113,7 +113,7 @@ def _checkout() -> Path | None:
 def _build(engine: Engine, context: Path, file: Path, tag: str, flags: list[str]) -> bool:
     keep_health_check = ["--format=docker"] if engine.is_podman else []
     command = [*engine.command, "build", *keep_health_check, f"--file={file.absolute()}"]
-    command += [f"--tag={tag}", *flags, str(context.absolute())]
+    command += [f"--tag={tag}", *engine.limit_flags(), *flags, str(context.absolute())]
     if status := subprocess.run(command, stdout=2).returncode:
         print(f"capd: `{shlex.join(command)}` failed with status {status}.", file=sys.stderr)
     return status == 0

@@ -75,6 +75,7 @@ class DaemonContainer:
             f"--publish={self._published}:{_PORT}",
             "--no-healthcheck",
             "--pids-limit=-1",  # each session has its own limit; Podman's is too low for all
+            *engine.limit_flags(),
             *namespace_flags(engine),
             *users_flags,
         ]

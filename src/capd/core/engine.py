@@ -87,6 +87,18 @@ class Engine:
     def __str__(self) -> str:
         return shlex.join(self.command)
 
+    def limit_flags(self) -> list[str]:
+        """This process's own limits. As root Podman asks for more, which some hosts refuse."""
+        if not self.is_podman or sys.platform != "linux":
+            return []
+        import resource
+
+        kinds = {"nofile": resource.RLIMIT_NOFILE, "nproc": resource.RLIMIT_NPROC}
+        most = {name: resource.getrlimit(kind)[1] for name, kind in kinds.items()}
+        with contextlib.suppress(OSError):  # Podman lowers its own limit to this
+            most["nproc"] = min(most["nproc"], int(Path("/proc/sys/kernel/pid_max").read_text()))
+        return [f"--ulimit={name}={n}:{n}" for name, n in most.items() if 0 < n < 1 << 20]
+
     async def inspect(self, name: str) -> ImageInfo:
         """Raises `NotFound` for an image that the engine does not hold. Nothing is pulled."""
         code, out, said = await self.attempt("image", "inspect", checked_name(name))
