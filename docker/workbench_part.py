@@ -1,4 +1,4 @@
-"""What a target smaller than `full` can serve of the workbench. The image keeps it in that folder."""
+"""What a target smaller than `full` can serve of the workbench. The image keeps it there."""
 
 import os
 

@@ -17,7 +17,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from capd.client.connection import CHANNEL_OPTIONS
 from capd.core import errors
 from capd.core.address import Address
-from capd.core.engine import Engine, flags_in
+from capd.core.engine import Engine, checked_name, flags_in
 from capd.core.tokens import TOKEN_VARIABLE, new_token
 
 FLAGS_VARIABLE = "CAPD_CONTAINER_FLAGS"
@@ -49,7 +49,7 @@ class DaemonContainer:
     def __init__(self, settings: Mapping[str, object]) -> None:
         """`settings` has the target as `path`, `listen`, and further flags of `capd serve`."""
         flags = dict(settings)
-        self._name = str(flags.pop("path")).removeprefix("image:")
+        self._name = checked_name(str(flags.pop("path")).removeprefix("image:"))
         self._published = _on_loopback(str(flags.pop("listen")))
         self._flags = [
             f"--{key.replace('_', '-')}" + ("" if value is True else f"={value}")
