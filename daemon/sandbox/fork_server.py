@@ -40,9 +40,13 @@ class ForkServer:
         ids: tuple[int, int] | None,
         wanted: list[Wanted],
         cache: Path | None = None,
+        confined: bool = False,
     ) -> list[str | None]:
-        """Has it work in `stage` and become `ids`. Returns the idmapped views that it made."""
-        request = str(stage), isolated, ids, wanted, cache and str(cache)
+        """Has it work in `stage` and become `ids`. Returns the idmapped views that it made.
+
+        With `confined`, it stays root, and each supervisor takes a uid of its own.
+        """
+        request = str(stage), isolated, ids, wanted, cache and str(cache), confined
         views, _ = await self._channel.call("prepare", *request)
         return list(views)
 

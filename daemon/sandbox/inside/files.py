@@ -22,7 +22,8 @@ Metadata = tuple[str, str, int, int, float, str]
 
 
 class Files:
-    def __init__(self, proc: int, workspace: str) -> None:
+    def __init__(self, proc: int, workspace: str | int) -> None:
+        """`workspace` is a path, or the descriptor of a folder that may be moved."""
         self._proc = proc
         self._proc_device = os.fstat(proc).st_dev
         self._workspace = workspace
@@ -115,9 +116,12 @@ class Files:
             return stream.detach()
 
     def _absolute(self, path: str) -> str:
+        workspace = self._workspace
+        if isinstance(workspace, int):
+            workspace = os.readlink(f"self/fd/{workspace}", dir_fd=self._proc)
         if path == WORKSPACE or path.startswith(f"{WORKSPACE}/"):
-            return self._workspace + path.removeprefix(WORKSPACE)
-        return os.path.join(self._workspace, path)
+            return workspace + path.removeprefix(WORKSPACE)
+        return os.path.join(workspace, path)
 
     def _locate(self, path: str, flags: int = 0, folder: int = linux.AT_FDCWD) -> int:
         found = linux.open_path(path, flags, folder)

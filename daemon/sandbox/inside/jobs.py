@@ -19,7 +19,7 @@ from capd.daemon.sandbox.inside import linux
 _AGENT = 1
 _JOB_SHIFT = 1
 _START_SHIFT = 32
-_EVERY_SIGNAL = frozenset(signal.valid_signals()) - {signal.SIGKILL, signal.SIGSTOP}
+EVERY_SIGNAL = frozenset(signal.valid_signals()) - {signal.SIGKILL, signal.SIGSTOP}
 _CALM_SCANS = 4
 
 
@@ -40,24 +40,10 @@ class Jobs:
         fds: list[int],
     ) -> int:
         """Starts a program in the current folder."""
-        linux.set_lock_limit(0, start << _START_SHIFT | agent, self._tag_key)
         sources: list[int] = []
         try:
             sources.extend(fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, len(fds)) for fd in fds)
-            actions: list[tuple[int, int, int] | tuple[int, int, str, int, int]] = [
-                (os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate(sources)
-            ]
-            if tty:  # a session's leader takes the first terminal that it opens
-                actions[0] = (os.POSIX_SPAWN_OPEN, 0, f"/proc/self/fd/{sources[0]}", os.O_RDWR, 0)
-            pid = os.posix_spawn(
-                _find_program(argv[0], env.get("PATH", "")),
-                argv,
-                env,
-                file_actions=actions,
-                setsid=True,
-                setsigmask=(),
-                setsigdef=_EVERY_SIGNAL,
-            )
+            pid = self._start(start << _START_SHIFT | agent, argv, env, tty, sources)
         finally:
             for source in sources:
                 os.close(source)
@@ -80,7 +66,7 @@ class Jobs:
     def signal_group(self, start: int, pid: int, number: int) -> None:
         def in_group(other: int) -> bool:
             with contextlib.suppress(OSError):
-                return os.getpgid(other) == pid and _tag(other) >> _START_SHIFT == start
+                return os.getpgid(other) == pid and self._tag(other) >> _START_SHIFT == start
             return False
 
         # Once the leader is reaped, its id may have passed to a stranger.
@@ -90,8 +76,8 @@ class Jobs:
 
     def start_job(self, start: int, pid: int, job: int) -> None:
         if self._running.get(pid) == start:
-            tag = start << _START_SHIFT | job << _JOB_SHIFT | _tag(pid) & _AGENT
-            linux.set_lock_limit(pid, tag, self._tag_key)
+            tag = start << _START_SHIFT | job << _JOB_SHIFT | self._tag(pid) & _AGENT
+            self._set_tag(pid, tag)
 
     def kill_start(self, start: int) -> None:
         self._kill(lambda _, tag: tag >> _START_SHIFT == start)
@@ -106,6 +92,31 @@ class Jobs:
     def kill_all(self) -> None:
         self._kill(lambda _pid, _tag: True)
 
+    def _start(
+        self, tag: int, argv: list[str], env: dict[str, str], tty: bool, sources: list[int]
+    ) -> int:
+        self._set_tag(0, tag)
+        actions: list[tuple[int, int, int] | tuple[int, int, str, int, int]] = [
+            (os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate(sources)
+        ]
+        if tty:  # a session's leader takes the first terminal that it opens
+            actions[0] = (os.POSIX_SPAWN_OPEN, 0, f"/proc/self/fd/{sources[0]}", os.O_RDWR, 0)
+        return os.posix_spawn(
+            find_program(argv[0], env.get("PATH", "")),
+            argv,
+            env,
+            file_actions=actions,
+            setsid=True,
+            setsigmask=(),
+            setsigdef=EVERY_SIGNAL,
+        )
+
+    def _set_tag(self, pid: int, tag: int) -> None:
+        linux.set_lock_limit(pid, tag, self._tag_key)
+
+    def _tag(self, pid: int) -> int:
+        return resource.prlimit(pid, linux.RLIMIT_LOCKS)[0]
+
     def _kill(self, chosen: Callable[[int, int], bool]) -> None:
         """Returns when none of the chosen is alive.
 
@@ -119,7 +130,7 @@ class Jobs:
             found = []
             for pid in sorted(set(self._descendants()) - dead, reverse=True):
                 with contextlib.suppress(ProcessLookupError, PermissionError):
-                    if chosen(pid, _tag(pid)):
+                    if chosen(pid, self._tag(pid)):
                         found.append(pid)
                         os.kill(pid, signal.SIGSTOP)
             for pid in found:  # all are stopped first, so that none acts on another's death
@@ -163,11 +174,7 @@ class Jobs:
             return b""
 
 
-def _tag(pid: int) -> int:
-    return resource.prlimit(pid, linux.RLIMIT_LOCKS)[0]
-
-
-def _find_program(name: str, search_path: str) -> str:
+def find_program(name: str, search_path: str) -> str:
     if "/" in name:
         return name
     unusable = None

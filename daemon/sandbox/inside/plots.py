@@ -10,6 +10,7 @@ plot's by its owner, so a /workspace that somebody else made is never moved or w
 import contextlib
 import fcntl
 import os
+import re
 import time
 from collections.abc import Iterator
 
@@ -17,6 +18,7 @@ from capd.daemon.sandbox.inside import leftovers
 from capd.daemon.sandbox.inside.plan import WORKSPACE
 
 DAEMON_PREFIX = "daemon-"
+_NAME = re.compile(r"[0-9a-f]{13}-[1-9][0-9]{2,}")
 _CLAIM = "claim"
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
@@ -32,7 +34,7 @@ def uid_of(plot: str) -> int:
 def listed(base: str) -> list[str]:
     """The plots, oldest first."""
     names = sorted(os.listdir(base))
-    return [f"{base}/{name}" for name in names if not name.startswith(DAEMON_PREFIX)]
+    return [f"{base}/{name}" for name in names if _NAME.fullmatch(name)]
 
 
 @contextlib.contextmanager
@@ -46,25 +48,34 @@ def locked(base: str) -> Iterator[None]:
         os.close(fd)
 
 
-def hold(path: str) -> int | None:
-    """A descriptor that marks an entry as in use, unless it already is."""
+def hold(path: str) -> int:
+    """A descriptor that marks an entry as in use. Raises `BlockingIOError` if it already is."""
     fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
     try:
         fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         os.close(fd)
-        return None
+        raise
     return fd
 
 
-def make(plot: str) -> int | None:
+def make(plot: str) -> int:
     """Makes a plot, and holds it."""
     os.mkdir(plot)
     os.chmod(plot, 0o711)
     for name in ("workspace", "home", "tmp"):
         os.mkdir(f"{plot}/{name}", 0o700)
         os.chown(f"{plot}/{name}", uid_of(plot), uid_of(plot))
+    with open(f"{plot}/home/.gitconfig", "xb") as settings:  # git takes no nameless uid's commits
+        os.fchown(settings.fileno(), uid_of(plot), uid_of(plot))
+        settings.write(b"[user]\n\tname = agent\n")
     return hold(plot)
+
+
+def open_workspace(plot: str) -> int:
+    """Wherever it is now."""
+    is_away = os.path.exists(f"{plot}/{_CLAIM}") and not os.path.exists(f"{plot}/workspace")
+    return os.open(WORKSPACE if is_away else f"{plot}/workspace", _FOLDER)
 
 
 def claim_workspace(plot: str) -> None:
@@ -74,11 +85,14 @@ def claim_workspace(plot: str) -> None:
 
 def sweep(base: str) -> None:
     """Clears all that nobody holds."""
-    for path in (f"{base}/{name}" for name in os.listdir(base)):
-        if (fd := hold(path)) is None:
+    daemons = [f"{base}/{name}" for name in os.listdir(base) if name.startswith(DAEMON_PREFIX)]
+    for path in (*daemons, *listed(base)):
+        try:
+            fd = hold(path)
+        except BlockingIOError:
             continue
         try:
-            if os.path.basename(path).startswith(DAEMON_PREFIX):
+            if path in daemons:
                 os.unlink(path)
             else:
                 _clear(path)

@@ -18,7 +18,7 @@ def serve() -> None:
     os.dup2(1, 0)
     tag_key = int.from_bytes(os.urandom(8)) >> 1
     with contextlib.suppress(EOFError, ConnectionError):
-        (call, _, (stage, isolated, ids, wanted, cache_path)), _ = wire.receive(daemon)
+        (call, _, (stage, isolated, ids, wanted, cache_path, confined)), _ = wire.receive(daemon)
         try:
             os.chdir(stage)
             os.umask(0o022)
@@ -29,6 +29,7 @@ def serve() -> None:
                 views = idmap.make_views(wanted, *ids)
             # Opened now, since the sandboxes' user may have no way to it by name.
             cache = os.open(cache_path, os.O_PATH) if cache_path else None
+            kind = _confined_supervisor() if confined else Supervisor
             _prepare(isolated, ids, tag_key)
         except OSError as error:
             wire.send(daemon, (call, wire.failure_of(error), None))
@@ -48,11 +49,18 @@ def serve() -> None:
                     daemon.close()
                     connection = socket.socket(fileno=fd)
                     if not joined or _join(joined, connection):
-                        Supervisor(connection, tag_key, cache).run()
+                        kind(connection, tag_key, cache).run()
                 finally:
                     os._exit(0)
             wire.close_all([fd, *joined])
             wire.send(daemon, (call, failure, None))
+
+
+def _confined_supervisor() -> type[Supervisor]:
+    """Imported here, so that sandboxes with namespaces do not carry it."""
+    from capd.daemon.sandbox.inside.confined import ConfinedSupervisor
+
+    return ConfinedSupervisor
 
 
 def _join(namespaces: list[int], daemon: socket.socket) -> bool:

@@ -5,9 +5,11 @@ namespace (vsock, and io_uring, which can make sockets unseen), and the ways to 
 or to shed a job's tag.
 """
 
+import contextlib
 import ctypes
 import errno
 import struct
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from capd.daemon.sandbox.inside import linux
@@ -36,15 +38,17 @@ _ABIS = {
         _Abi(0xC00000B7, (217, 218, 219, 280, 241, 282, 116), 198, (25,), 164, 261, (159,)),
     ),
 }
-_IO_URING_SETUP = 425
+_MAKING = {"x86_64": (240, (56, 272)), "aarch64": (180, (220, 97))}  # mq_open; clone and unshare
+_IO_URING_SETUP, _CLONE3 = 425, 435
 _FIRST_X32_CALL = 0x40000000
-_AF_VSOCK = 40
+_AF_UNIX, _AF_INET, _AF_INET6, _AF_NETLINK, _AF_VSOCK = 1, 2, 10, 16, 40
 _F_SETLEASE = 1024
 _SYS_SOCKET = 1
 
 _NUMBER, _ARCH = 0, 4  # offsets in seccomp_data
-_LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
-_ALLOW, _FAIL = 0x7FFF0000, 0x00050000
+_LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
+_ALLOW, _ASK, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
+_NEW_LISTENER, _WAIT_KILLABLE = 8, 32
 
 _Program = list[tuple[int, int, int, int]]
 
@@ -55,9 +59,36 @@ def install(key: int) -> None:
     for abi in _ABIS[linux.MACHINE]:
         program += _when({_ARCH: abi.audit_arch}, _rules(abi, key))
     program += _fail(errno.ENOSYS)
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
     linux.prctl(linux.PR_SET_NO_NEW_PRIVS, 1)
-    linux.prctl(linux.PR_SET_SECCOMP, 2, struct.pack("HP", len(program), ctypes.addressof(code)))
+    with assembled(program) as code:
+        linux.prctl(linux.PR_SET_SECCOMP, 2, code)
+
+
+def install_for_host_network() -> int:
+    """A further filter, for a sandbox with no namespaces. Each request for an IP socket waits for
+    an answer on the descriptor that this returns."""
+    abi, (mq_open, cloning) = _ABIS[linux.MACHINE][0], _MAKING[linux.MACHINE]
+    allow: _Program = [(_RETURN, 0, 0, _ALLOW)]
+    sockets = _when({_low(0): _AF_UNIX}, allow) + _when({_low(0): _AF_NETLINK, _low(2): 0}, allow)
+    for family in (_AF_INET, _AF_INET6):
+        sockets += _when({_low(0): family}, [(_RETURN, 0, 0, _ASK)])
+    rules = _when({_NUMBER: abi.socket}, sockets + _fail(errno.EAFNOSUPPORT))
+    for number in (mq_open, _CLONE3):  # a queue would outlive the session; clone3 hides its flags
+        rules += _when({_NUMBER: number}, _fail(errno.ENOSYS))
+    for number in cloning:
+        nesting = [(_LOAD, 0, 0, _low(0)), (_IF_ANY_BIT, 0, 1, linux.NEW_USER)]
+        rules += _when({_NUMBER: number}, nesting + _fail(errno.EPERM))
+    with assembled(_when({_ARCH: abi.audit_arch}, rules + allow) + _fail(errno.ENOSYS)) as code:
+        with contextlib.suppress(OSError):  # since Linux 5.19, a signal need not break the wait
+            return linux.call("seccomp", 1, _NEW_LISTENER | _WAIT_KILLABLE, code)
+        return linux.call("seccomp", 1, _NEW_LISTENER, code, about="filtering sockets")
+
+
+@contextlib.contextmanager
+def assembled(program: _Program) -> Iterator[bytes]:
+    """A `sock_fprog`. It points at memory that lasts as long as the block."""
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
+    yield struct.pack("HP", len(program), ctypes.addressof(code))
 
 
 def _rules(abi: _Abi, key: int) -> _Program:
