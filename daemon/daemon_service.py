@@ -60,7 +60,11 @@ class DaemonService:
     async def open_session(self, request: pb.OpenSessionRequest, call: Call) -> pb.SessionInfo:
         lease = request.lease if request.HasField("lease") else self._facilities.limits.lease
         require_positive("A lease", lease)
-        return self._sessions.open(request.seed, lease).info(call.role)
+        session = self._sessions.open(request.seed, lease)
+        if request.without_physical:
+            physical = self._facilities.physical
+            session.capabilities = tuple(c for c in session.capabilities if c not in physical)
+        return session.info(call.role)
 
     async def list_sessions(
         self, request: pb.ListSessionsRequest, call: Call

@@ -60,7 +60,7 @@ class SessionService:
             await session.stop_agent(errors.PermissionDenied("The task has not been set up."))
             await session.close_kits(Role.AGENT)
             for name in session.facilities.physical:
-                if name in definition.capabilities:
+                if name in definition.capabilities and name in session.capabilities:
                     await (await session.world.service(name)).take_turn()
             play.prompt_json, play.stored = await self._tasks.run(
                 session, "setup", Role.CONTROLLER, definition.setup_timeout
@@ -125,6 +125,15 @@ class SessionService:
             self._sessions.close(room, "could not be opened")
             raise
         return room.info(call.role)
+
+    async def inspect_task(
+        self, request: pb.InspectTaskRequest, call: Call
+    ) -> pb.InspectTaskResponse:
+        play = _require_state(call, "inspected", _State.STATE_STARTED, _State.STATE_GRADED)
+        report = await self._tasks.run(
+            call.session, "inspect", Role.CONTROLLER, play.definition.grade_timeout
+        )
+        return pb.InspectTaskResponse(report_json=self._mask(report))
 
     def read_trace(self, request: pb.ReadTraceRequest, call: Call) -> AsyncIterator[pb.TraceBatch]:
         return call.session.trace.read()

@@ -106,12 +106,14 @@ class CheckTasksResponse(_message.Message):
     def __init__(self, outcomes: _Optional[_Iterable[_Union[CheckTasksResponse.Outcome, _Mapping]]] = ...) -> None: ...
 
 class OpenSessionRequest(_message.Message):
-    __slots__ = ("seed", "lease")
+    __slots__ = ("seed", "lease", "without_physical")
     SEED_FIELD_NUMBER: _ClassVar[int]
     LEASE_FIELD_NUMBER: _ClassVar[int]
+    WITHOUT_PHYSICAL_FIELD_NUMBER: _ClassVar[int]
     seed: int
     lease: float
-    def __init__(self, seed: _Optional[int] = ..., lease: _Optional[float] = ...) -> None: ...
+    without_physical: bool
+    def __init__(self, seed: _Optional[int] = ..., lease: _Optional[float] = ..., without_physical: bool = ...) -> None: ...
 
 class SessionInfo(_message.Message):
     __slots__ = ("id", "seed", "agent_token", "role", "lease", "state", "capabilities", "granted", "task", "args_json", "prompt_json", "timeout", "max_steps", "steps", "limit_reached", "age")
@@ -341,6 +343,16 @@ class AnswerOperatorResponse(_message.Message):
 class OpenCleanRoomRequest(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
+
+class InspectTaskRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class InspectTaskResponse(_message.Message):
+    __slots__ = ("report_json",)
+    REPORT_JSON_FIELD_NUMBER: _ClassVar[int]
+    report_json: str
+    def __init__(self, report_json: _Optional[str] = ...) -> None: ...
 
 class ReadTraceRequest(_message.Message):
     __slots__ = ()

@@ -447,6 +447,11 @@ class SessionStub(object):
                 request_serializer=capd_dot_protos_dot_daemon__pb2.OpenCleanRoomRequest.SerializeToString,
                 response_deserializer=capd_dot_protos_dot_daemon__pb2.SessionInfo.FromString,
                 _registered_method=True)
+        self.InspectTask = channel.unary_unary(
+                '/capd.v1.Session/InspectTask',
+                request_serializer=capd_dot_protos_dot_daemon__pb2.InspectTaskRequest.SerializeToString,
+                response_deserializer=capd_dot_protos_dot_daemon__pb2.InspectTaskResponse.FromString,
+                _registered_method=True)
         self.ReadTrace = channel.unary_stream(
                 '/capd.v1.Session/ReadTrace',
                 request_serializer=capd_dot_protos_dot_daemon__pb2.ReadTraceRequest.SerializeToString,
@@ -527,6 +532,13 @@ class SessionServicer(object):
         """Opens a session with a pristine system, a copy of this one's /workspace and none of its
         processes. It has no agent, is not counted against the session limit, writes to this
         session's trace, and ends with this session at the latest.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def InspectTask(self, request, context):
+        """What `capd check` compares between sessions, once a task has started.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -617,6 +629,11 @@ def add_SessionServicer_to_server(servicer, server):
                     servicer.OpenCleanRoom,
                     request_deserializer=capd_dot_protos_dot_daemon__pb2.OpenCleanRoomRequest.FromString,
                     response_serializer=capd_dot_protos_dot_daemon__pb2.SessionInfo.SerializeToString,
+            ),
+            'InspectTask': grpc.unary_unary_rpc_method_handler(
+                    servicer.InspectTask,
+                    request_deserializer=capd_dot_protos_dot_daemon__pb2.InspectTaskRequest.FromString,
+                    response_serializer=capd_dot_protos_dot_daemon__pb2.InspectTaskResponse.SerializeToString,
             ),
             'ReadTrace': grpc.unary_stream_rpc_method_handler(
                     servicer.ReadTrace,
@@ -795,6 +812,33 @@ class Session(object):
             '/capd.v1.Session/OpenCleanRoom',
             capd_dot_protos_dot_daemon__pb2.OpenCleanRoomRequest.SerializeToString,
             capd_dot_protos_dot_daemon__pb2.SessionInfo.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def InspectTask(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/capd.v1.Session/InspectTask',
+            capd_dot_protos_dot_daemon__pb2.InspectTaskRequest.SerializeToString,
+            capd_dot_protos_dot_daemon__pb2.InspectTaskResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -115,7 +115,13 @@ async def _grade(task: Task, session: Session, job: Job) -> Grade:
     raise errors.TaskError(f"returned {grade!r:.80}. It must return a finite number or a Grade.")
 
 
-_HOOKS = {"setup": _setup, "solve": _solve, "grade": _grade}
+async def _inspect(task: Task, session: Session, job: Job) -> str:
+    from capd.daemon.workers.task_inspection import inspect_task
+
+    return inspect_task(task)
+
+
+_HOOKS = {"setup": _setup, "solve": _solve, "grade": _grade, "inspect": _inspect}
 
 
 async def _result(value: Any) -> Any:

@@ -75,8 +75,13 @@ class Daemon:
             )
         return checked
 
-    def session(self, seed: int = 0, *, lease: float | None = None) -> Opening[Session]:
-        """Opens a session. Raises `DaemonFull` at once when the daemon is at its limit."""
+    def session(
+        self, seed: int = 0, *, lease: float | None = None, physical: bool = True
+    ) -> Opening[Session]:
+        """Opens a session. Raises `DaemonFull` at once when the daemon is at its limit.
+
+        With `physical=False` it has no physical arm, so not even a task's setup can move one.
+        """
 
         async def open_session() -> Session:
             if not isinstance(seed, numbers.Integral) or not 0 <= seed < 1 << 64:
@@ -84,6 +89,7 @@ class Daemon:
             if lease is not None:
                 require_positive("A lease", lease)
             request = pb.OpenSessionRequest(seed=int(seed), lease=lease)
+            request.without_physical = not physical
             info = await self._link.call("OpenSession", request, pb.SessionInfo)
             return Session(self._connection, self.token, info, self._leases)
 

@@ -16,10 +16,13 @@ class CapabilityInfo:
     service: str
     harnesses: tuple[str, ...]
     endpoints: dict[str, str]
+    physical: bool = False
+    """It is one real thing, such as an arm."""
 
     @classmethod
     def _from_wire(cls, info: daemon_pb2.CapabilityInfo) -> Self:
-        return cls(info.name, info.kind, info.service, tuple(info.harnesses), dict(info.endpoints))
+        harnesses, endpoints = tuple(info.harnesses), dict(info.endpoints)
+        return cls(info.name, info.kind, info.service, harnesses, endpoints, info.physical)
 
 
 @dataclass(frozen=True)
