@@ -58,7 +58,6 @@ async def test_a_bad_line_is_named_before_anything_is_made(daemon, line, words):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"target": "image:workbench"}, "cannot start an image"),
         ({"target": "."}, "is a folder"),
         ({"agent": "refrence"}, "Did you mean 'reference'"),
         ({"agent": "reference", "tasks": ["count", "say"]}, "none in: say"),

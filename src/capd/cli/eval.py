@@ -16,7 +16,12 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("target", metavar="TARGET", help="an environment file, or a daemon's URL ($CAPD_TOKEN)")
+    add(
+        "target",
+        nargs="+",
+        metavar="TARGET",
+        help="an environment file, image:NAME, or one or more daemons' URLs ($CAPD_TOKEN)",
+    )
     add(
         "--agent",
         required=True,
@@ -33,7 +38,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--tasks", metavar="FILE", help='one {"task": ..., "args": {...}} a line')
     add("--seeds", default="0:1", metavar="A:B", help="from A up to, not including, B (0:1)")
     add("--group", type=int, default=1, metavar="N", help="attempts at each task and seed (1)")
-    add("--parallel", type=int, metavar="N", help="episodes at once (4)")
+    add("--parallel", type=int, metavar="N", help="episodes at once (4 for each daemon)")
+    add("--daemons", type=int, metavar="N", help="daemons to start (1; on Ray, one for each node)")
+    add("--runtime", choices=("local", "ray"), default="local", help="where they run (local)")
+    add(
+        "--ray-address",
+        metavar="HOST:PORT",
+        help="the cluster's head, or auto ($RAY_ADDRESS; with neither, Ray is started here)",
+    )
     add("--out", metavar="DIR", help="the run folder; the same one resumes (a new one in runs/)")
     add("--timeout", type=float, metavar="SECONDS", help="the agent's time (the task's own)")
     add("--max-steps", type=int, metavar="N", help="the agent's steps (the task's own)")
@@ -82,7 +94,7 @@ class _Command:
 
     async def play(self) -> None:
         from capd.cli.eval_display import progress
-        from capd.evals.runner import PARALLEL, prepare
+        from capd.evals.runner import prepare
 
         args = self._args
         async with prepare(
@@ -91,7 +103,7 @@ class _Command:
             tasks=args.tasks,
             seeds=_seeds(args.seeds),
             group=args.group,
-            parallel=PARALLEL if args.parallel is None else args.parallel,
+            parallel=args.parallel,
             out=args.out,
             agent_args=_agent_args(args.agent_arg),
             timeout=args.timeout,
@@ -99,6 +111,9 @@ class _Command:
             token_budget=args.token_budget,
             token=None,
             unisolated=args.unisolated,
+            daemons=args.daemons,
+            runtime=args.runtime,
+            ray_address=args.ray_address,
         ) as self.sitting:
             with progress(self.sitting.writer.so_far()) as on_episode:
                 try:
@@ -106,11 +121,11 @@ class _Command:
                 except errors.Error as error:
                     self.failure = error
             if args.video and not self.failure:
-                await _film(self.sitting)
+                await _film(self.sitting, args.target[0] if args.runtime == "ray" else None)
 
 
-async def _film(sitting: "Sitting") -> None:
-    """The scores stand, whatever comes of this."""
+async def _film(sitting: "Sitting", target: str | None) -> None:
+    """On `target`, or else on the run's daemon. The scores stand, whatever comes of this."""
     from capd.cli.replay import replay_all
 
     run = sitting.writer.so_far()
@@ -120,7 +135,7 @@ async def _film(sitting: "Sitting") -> None:
 
         graded = [episode for episode in run.episodes if episode.status == "graded"]
         if unfilmed := [each for each in graded if not video_path(run.folder, each).exists()]:
-            async with replaying(run, sitting.daemon) as replayer:
+            async with replaying(run, target or sitting.daemon) as replayer:
                 await replay_all(
                     replayer, replayer.with_the_robot(unfilmed), video=True, cameras=None
                 )

@@ -113,6 +113,8 @@ def _notes(run: Run) -> Iterator[str]:
         yield f"First mistake: {mistake.id}: {printable(mistake.stop_detail or ''):.400}"
     if judged := sum(episode.graded_by == "operator" for episode in graded):
         yield f"Graded by an operator: {_count(judged, 'episode')}"
+    if replayed := sum(episode.replays > 0 for episode in run.episodes):
+        yield f"Played again after losing a daemon: {_count(replayed, 'episode')}"
     read = sum(episode.input_tokens for episode in run.episodes)
     written = sum(episode.output_tokens for episode in run.episodes)
     if read or written:

@@ -43,7 +43,7 @@ async def open_agent(
             args = {**agent.keywords, **args}
             agent = agent.func
         name, function = _name_of(agent), agent
-    elif agent.partition(":")[0] in plugins.installed("agents") or not _names_a_file(agent):
+    elif not _names_a_file(agent):
         return await _from_factory(agent, args, secrets, stack)
     else:
         name, (function, source) = agent, _from_file(agent)
@@ -81,7 +81,16 @@ async def _from_factory(
     return cast(Agent, made), AgentRecord(name, masked, files=files)
 
 
+def file_of(agent: str | Callable[..., Any]) -> Path | None:
+    """The file of an agent that is given as FILE.py:FUNCTION."""
+    if isinstance(agent, str) and _names_a_file(agent):
+        return Path(agent.rpartition(":")[0]).expanduser().resolve()
+    return None
+
+
 def _names_a_file(spec: str) -> bool:
+    if spec.partition(":")[0] in plugins.installed("agents"):
+        return False
     return spec.endswith(".py") or spec.rpartition(":")[0].endswith(".py")
 
 

@@ -94,6 +94,7 @@ class Plan:
     created: str
     environment: EnvironmentRecord
     isolation: str
+    confinement: dict[str, Any] = field(default_factory=dict)
     agent: AgentRecord
     limits: dict[str, TaskLimits]
     group: int
@@ -105,11 +106,14 @@ class Plan:
         return len(self.tasks) * len(self.seeds) * self.group
 
     def slots(self) -> Iterator[Slot]:
-        for index, row in enumerate(self.tasks):
-            name = file_name(row.task)
-            for seed, attempt in itertools.product(self.seeds, range(self.group)):
-                group = f"{name}-r{index}-s{seed}"
-                yield Slot(f"{group}-a{attempt}", group, row.task, row.args, seed, attempt)
+        return itertools.chain.from_iterable(map(self.slots_of, range(len(self.tasks))))
+
+    def slots_of(self, index: int) -> Iterator[Slot]:
+        row = self.tasks[index]
+        name = file_name(row.task)
+        for seed, attempt in itertools.product(self.seeds, range(self.group)):
+            group = f"{name}-r{index}-s{seed}"
+            yield Slot(f"{group}-a{attempt}", group, row.task, row.args, seed, attempt)
 
     def conflict(self, new: "Plan") -> str | None:
         """Why episodes that are played under `new` cannot join this run's."""
@@ -150,6 +154,10 @@ class Plan:
             (self.environment.source, new.environment.source),
         )
         return [now.path for was, now in pairs if was and now and was.sha256 != now.sha256]
+
+
+def confinement_of(manifest: Manifest) -> dict[str, Any]:
+    return {}
 
 
 def file_name(text: str) -> str:

@@ -39,6 +39,8 @@ class Episode:
     started: str = ""
     seconds: float = 0.0
     trace: str = ""
+    daemon: str | None = None
+    replays: int = 0
     advantage: float | None = None
     """Not in the line, since it is known only once the whole group has been played."""
 

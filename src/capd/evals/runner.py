@@ -3,14 +3,12 @@
 import asyncio
 import contextlib
 import os
-import re
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
-from capd.client.daemon import Daemon, connect, launch
 from capd.client.records import Manifest, TaskRow
-from capd.core import errors, plugins
+from capd.core import errors
 from capd.core.limits import require_positive
 from capd.core.version import __version__
 from capd.evals.agents import open_agent
@@ -18,34 +16,38 @@ from capd.evals.plan import (
     MAX_EPISODES,
     EnvironmentRecord,
     Plan,
-    Source,
     TaskLimits,
     checked_seeds,
+    confinement_of,
 )
 from capd.evals.playing import timestamp
 from capd.evals.results import Episode, Run
+from capd.evals.runtimes.choosing import Runtime
+from capd.evals.runtimes.fleet import Fleet
+from capd.evals.runtimes.station import Player
 from capd.evals.secrets import Secrets
 from capd.evals.sitting import Sitting
+from capd.evals.targets import Target
+from capd.evals.targets import reach as reach
 from capd.evals.task_file import check_tasks, list_tasks, read_task_file
 from capd.evals.writer import RUNS, RunWriter
 from capd.harnesses.agents import baselines
+from capd.harnesses.agents.base import Budget
 
-PARALLEL = 4
+PARALLEL = 4  # for each daemon
 
 _Path: TypeAlias = str | os.PathLike[str]
 _Tasks: TypeAlias = _Path | Iterable[str | Mapping[str, Any] | TaskRow]
 
-_URL = re.compile(r"\w+://.*|unix:.*|[^/]+:\d+")
-
 
 async def run(
-    target: _Path | Daemon,
+    target: Target | Sequence[Target],
     agent: str | Callable[..., Any],
     *,
     tasks: _Tasks | None = None,
     seeds: Iterable[int] = (0,),
     group: int = 1,
-    parallel: int = PARALLEL,
+    parallel: int | None = None,
     out: _Path | None = None,
     agent_args: Mapping[str, Any] | None = None,
     timeout: float | None = None,
@@ -53,14 +55,18 @@ async def run(
     token_budget: int | None = None,
     token: str | None = None,
     unisolated: bool = False,
+    daemons: int | None = None,
+    runtime: str = "local",
+    ray_address: str | None = None,
     on_episode: Callable[[Episode], object] | None = None,
 ) -> Run:
     """Plays each task on each seed `group` times, and returns the run.
 
-    `target` is an environment file, a daemon's URL or an open `Daemon`. `agent` is what `--agent`
-    takes, or an `async def agent(session, prompt)`. `tasks` is a task file's path, or a list of
-    task names and `{"task": ..., "args": {...}}` dicts. The same `out` resumes. `on_episode` is
-    called with each episode once it is on the disk.
+    `target` is an environment file, `image:NAME`, a daemon's URL, an open `Daemon`, or a list of
+    URLs and open daemons. `agent` is what `--agent` takes, or an `async def agent(session,
+    prompt)`. `tasks` is a task file's path, or a list of task names and `{"task": ..., "args":
+    {...}}` dicts. The same `out` resumes. `on_episode` is called with each episode once it is on
+    the disk. `daemons` says how many to start, here or, with `runtime="ray"`, on Ray's nodes.
 
     An episode that fails is a result. A wrong call, a dead daemon, a full disk and a spent quota
     or `token_budget` are raised.
@@ -79,6 +85,9 @@ async def run(
         token_budget=token_budget,
         token=token,
         unisolated=unisolated,
+        daemons=daemons,
+        runtime=runtime,
+        ray_address=ray_address,
     ) as sitting:
         try:
             return await sitting.play(on_episode)
@@ -89,13 +98,13 @@ async def run(
 
 @contextlib.asynccontextmanager
 async def prepare(
-    target: _Path | Daemon,
+    target: Target | Sequence[Target],
     agent: str | Callable[..., Any],
     *,
     tasks: _Tasks | None,
     seeds: Iterable[int],
     group: int,
-    parallel: int,
+    parallel: int | None,
     out: _Path | None,
     agent_args: Mapping[str, Any],
     timeout: float | None,
@@ -103,11 +112,15 @@ async def prepare(
     token_budget: int | None,
     token: str | None,
     unisolated: bool,
+    daemons: int | None = None,
+    runtime: str = "local",
+    ray_address: str | None = None,
 ) -> AsyncIterator[Sitting]:
     """Whatever is wrong with the call is raised here, before a folder is made or changed."""
     seeds = checked_seeds(seeds)
     require_positive("group", group, whole=True)
-    require_positive("parallel", parallel, whole=True)
+    if parallel is not None:
+        require_positive("parallel", parallel, whole=True)
     if timeout is not None:
         require_positive("timeout", timeout)
     if max_steps is not None:
@@ -116,6 +129,8 @@ async def prepare(
         require_positive("token_budget", token_budget, whole=True)
     if out == "":
         raise errors.InvalidArgument("--out is empty. Name a folder, or leave it out.")
+    targets = list(target) if isinstance(target, list | tuple) else [cast(Target, target)]
+    where = Runtime(targets, token, unisolated, daemons, runtime, ray_address)
     private = [RUNS] if out is None or RUNS.is_dir() else []
     listed = None
     if isinstance(tasks, str | os.PathLike):
@@ -127,22 +142,26 @@ async def prepare(
 
     async with contextlib.AsyncExitStack() as stack:
         secrets = Secrets()
-        player, record = await open_agent(agent, agent_args, secrets, stack)
-        daemon, source = await reach(target, token, unisolated, stack)
+        opened, record = await open_agent(agent, agent_args, secrets, stack)
+        player = Player(opened, record.name, secrets, Budget(token_budget))
         folder = None if out is None else Path(out).expanduser()
         private += [folder] if folder else []
-        manifest = await daemon.manifest()
+        fleet = Fleet(await where.places(player, agent, agent_args, folder, stack))
+        stack.push_async_callback(fleet.close)
+        await fleet.open()
+        manifest = fleet.first.manifest
         listed = listed or list_tasks(manifest.taskset, "the environment's tasks")
-        rows = await check_tasks(daemon, listed)
-        if player is baselines.solve:
+        rows = await check_tasks(fleet.first, listed)
+        if opened is baselines.solve:
             _require_solvable(manifest, rows)
-        if check := getattr(player, "check_tasks", None):
+        if check := getattr(opened, "check_tasks", None):
             check(manifest, sorted({row.task for row in rows}))
         plan = Plan(
             capd=__version__,
             created=timestamp(),
-            environment=EnvironmentRecord.of(manifest, source),
+            environment=EnvironmentRecord.of(manifest, fleet.first.source),
             isolation=manifest.isolation,
+            confinement=confinement_of(manifest),
             agent=record,
             limits={
                 name: TaskLimits(timeout or task.timeout, max_steps or task.max_steps)
@@ -160,39 +179,10 @@ async def prepare(
         writer = RunWriter(secrets)
         stack.push_async_callback(writer.close)
         await writer.open(folder, plan)
-        await daemon.hide(*(path.resolve() for path in private))
-        parallel = min(parallel, getattr(player, "max_parallel", None) or parallel)
-        parallel = min(parallel, manifest.limits.sessions)
-        yield Sitting(daemon, player, writer, secrets, parallel, token_budget)
-
-
-async def reach(
-    target: _Path | Daemon, token: str | None, unisolated: bool, stack: contextlib.AsyncExitStack
-) -> tuple[Daemon, Source | None]:
-    if not isinstance(target, str | os.PathLike | Daemon):
-        raise errors.InvalidArgument(
-            f"The target is an environment file, a URL or an open Daemon, not {target!r:.80}."
-        )
-    if isinstance(target, str) and not os.path.exists(target):
-        scheme, colon, rest = target.partition(":")
-        if colon and scheme == "image":
-            return await stack.enter_async_context(launch(target, unisolated=unisolated)), None
-        if colon and scheme in plugins.installed("targets"):
-            opener = plugins.load("targets", scheme)
-            return await stack.enter_async_context(opener(rest, token=token)), None
-        if _URL.fullmatch(target):
-            target = await stack.enter_async_context(connect(target, token=token))
-    if isinstance(target, Daemon):
-        if unisolated and (await target.manifest()).isolation == "namespaces":
-            raise errors.InvalidArgument(
-                "--unisolated is for an environment file. This daemon isolates its sessions."
-            )
-        return target, None
-    file = Path(target).expanduser()
-    if file.is_dir():
-        raise errors.InvalidArgument(f"{file} is a folder. Name its file: {file / 'env.py'}.")
-    daemon = await stack.enter_async_context(launch(file, unisolated=unisolated))
-    return daemon, Source.of(file)
+        await fleet.hide(private)
+        parallel = parallel or PARALLEL * len(fleet.posts)
+        parallel = min(parallel, getattr(opened, "max_parallel", None) or parallel)
+        yield Sitting(fleet, player, writer, parallel)
 
 
 def _require_solvable(manifest: Manifest, rows: list[TaskRow]) -> None:

@@ -1,165 +1,182 @@
-"""One sitting of a run: plays the episodes that its folder lacks, on one daemon."""
+"""One sitting of a run: plays the episodes that its folder lacks, on the run's daemons."""
 
 import asyncio
-import contextlib
+import dataclasses
+import functools
 import logging
+import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine
+from typing import Any
 
 from capd.client.daemon import Daemon
-from capd.client.session import Session
 from capd.core import errors
-from capd.evals.faults import explain
-from capd.evals.plan import Slot
-from capd.evals.playing import Play
 from capd.evals.results import Episode, Run
-from capd.evals.secrets import Secrets
+from capd.evals.runtimes.backlog import Backlog, Ticket
+from capd.evals.runtimes.fleet import Fleet, Post, together
+from capd.evals.runtimes.station import Player, Station
 from capd.evals.writer import RunWriter
-from capd.harnesses.agents.base import Agent, Budget
-from capd.protos import daemon_pb2
 
-_PULSE_SECONDS = 1.0
-_SILENT_PULSES = 3
+REPLAYS = 3  # an episode may be what kills its daemon
 _FULL_NOTICE_SECONDS = 5.0
 _FULL_SECONDS = 1800.0
-_CLOSE_SECONDS = 10.0
 
 log = logging.getLogger("capd.evals")
 
 
 class Sitting:
-    def __init__(
-        self,
-        daemon: Daemon,
-        agent: Agent,
-        writer: RunWriter,
-        secrets: Secrets,
-        parallel: int,
-        token_budget: int | None,
-    ) -> None:
+    def __init__(self, fleet: Fleet, player: Player, writer: RunWriter, parallel: int) -> None:
         self.writer = writer
-        self.daemon = daemon
-        self._agent = agent
-        self._secrets = secrets
+        self._fleet = fleet
+        self._player = player
         self._parallel = parallel
-        spent = sum(episode.input_tokens + episode.output_tokens for episode in writer.episodes)
-        self._budget = Budget(token_budget, spent)
-        self._lost: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        self._open_sessions = 0
-        self._last_session = time.monotonic()
+        self._seats = math.ceil(parallel / len(fleet.posts))
+        player.budget.spent += sum(e.input_tokens + e.output_tokens for e in writer.episodes)
+        tasks = fleet.first.manifest.tasks
+        self._preparing = {name for name in tasks if getattr(tasks[name], "prepares", False)}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._playing = 0
+        self._changed = asyncio.Event()
+        self._failure: BaseException | None = None
+        self._full: dict[Post, tuple[float, float]] = {}  # until when, after how long a pause
+        self._last_episode = time.monotonic()
         self._told_full = False
 
+    @property
+    def daemon(self) -> Daemon:
+        """One of the run's daemons, for work that follows the episodes."""
+        stations = [post.ready for post in self._fleet.posts]
+        for station in (*stations, self._fleet.first):
+            if station and station.daemon:
+                return station.daemon
+        raise errors.Unsupported("The daemons of a run on Ray cannot be reached from here.")
+
     async def play(self, on_episode: Callable[[Episode], object] | None) -> Run:
-        """Raises a `capd.Error` if the daemon, the disk or a spent quota ends the run early."""
+        """Raises a `capd.Error` if the daemons, the disk or a spent quota end the run early."""
+        posts, budget = self._fleet.posts, self._player.budget
         done = {episode.id for episode in self.writer.episodes}
-        slots = (slot for slot in self.writer.plan.slots() if slot.id not in done)
-        count = min(self._parallel, self.writer.plan.size - len(done))
-        workers = [asyncio.create_task(self._work(slots, on_episode)) for _ in range(count)]
-        tasks = [*workers, asyncio.create_task(self._watch())]
+        self._backlog = Backlog(self.writer.plan, done, self._preparing)
+        self._on_episode = on_episode
         try:
-            if workers:
-                ended, _ = await asyncio.wait(workers, return_when=asyncio.FIRST_EXCEPTION)
-                for worker in ended:
-                    worker.result()
+            await together(self._claim(post, post.station) for post in posts if post.station)
+            for post in posts:
+                self._start(post.keep(functools.partial(self._admit, post), self._changed.set))
+            while self._failure is None:
+                self._changed.clear()
+                self._deal()
+                stuck = budget.exhausted or all(post.given_up for post in posts)
+                if not self._playing and (stuck or not self._backlog):
+                    break
+                await self._changed.wait()
         finally:
-            for task in tasks:
+            for task in self._tasks:
                 task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+        if self._failure:
+            raise self._failure
         run = await self.writer.finish()
-        if self._lost.done() and not run.complete:
-            raise errors.Unavailable(self._lost.result())
-        if self._budget.exhausted and not run.complete:
-            raise errors.LimitExceeded(self._secrets.scrub(self._budget.exhausted))
+        if all(post.given_up for post in posts) and not run.complete:
+            none = "No daemon is left. " if len(posts) > 1 else ""
+            raise errors.Unavailable(self._player.secrets.scrub(f"{none}{posts[0].trouble}"))
+        if budget.exhausted and not run.complete:
+            raise errors.LimitExceeded(self._player.secrets.scrub(budget.exhausted))
         return run
 
-    async def _work(
-        self, slots: Iterator[Slot], on_episode: Callable[[Episode], object] | None
-    ) -> None:
-        while not (self._lost.done() or self._budget.exhausted) and (slot := next(slots, None)):
-            episode = await self._play(slot)
-            if on_episode:
-                on_episode(episode)
+    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        def ended(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            if not task.cancelled() and (error := task.exception()):
+                self._failure = self._failure or error
+            self._changed.set()
 
-    async def _play(self, slot: Slot) -> Episode:
-        plan = self.writer.plan
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(ended)
+        return task
+
+    async def _admit(self, post: Post, station: Station) -> None:
+        await self._fleet.admit(station)
+        await self._claim(post, station)
+
+    async def _claim(self, post: Post, station: Station) -> None:
+        """Gives a daemon the rows that it has prepared."""
+        tasks = self.writer.plan.tasks
+        rows = [index for index, row in enumerate(tasks) if row.task in self._preparing]
+        if rows and len(self._fleet.posts) > 1:
+            prepared = await station.prepared([tasks[index] for index in rows])
+            self._backlog.release(post)
+            self._backlog.hold(post, (row for row, has in zip(rows, prepared, strict=True) if has))
+
+    def _deal(self) -> None:
+        """Fills the free seats, one on each daemon in turn."""
+        now, open_posts = time.monotonic(), []
+        for post in self._fleet.posts:
+            if not post.ready:
+                self._backlog.release(post)
+            elif post not in self._full or self._full[post][0] <= now:
+                open_posts.append(post)
+        while open_posts:
+            open_posts = [post for post in open_posts if self._seat(post)]
+
+    def _seat(self, post: Post) -> bool:
+        assert post.station
+        seats = min(self._seats, post.station.manifest.limits.sessions)
+        if self._player.budget.exhausted or self._playing >= self._parallel:
+            return False
+        if len(post.playing) >= seats or not (ticket := self._backlog.take(post, seats)):
+            return False
+        self._playing += 1
+        post.playing.add(self._start(self._sit(post, post.station, ticket)))
+        return True
+
+    async def _sit(self, post: Post, station: Station, ticket: Ticket) -> None:
         try:
-            play = Play(slot, self._lost, await self._open(slot.seed))
-        except errors.DaemonFull:
-            raise
-        except errors.Error as error:
-            play = Play(slot, self._lost, error=explain(error))
-        try:
-            if play.session:
-                await play.run(self._agent, plan.limits[slot.task], self._budget)
-            episode = play.episode(plan.agent.name, self._secrets)
-            if play.error:
-                await self._check_pulse()  # or a dead daemon would fail every episode in turn
-            written = await self.writer.add(episode, play.trace())
+            await self._play(post, station, ticket)
         finally:
-            if play.session:
-                await self._close(play.session)
+            self._playing -= 1
+            post.playing -= {asyncio.current_task()}
+
+    async def _play(self, post: Post, station: Station, ticket: Ticket) -> None:
+        slot = ticket.slot
+        several = post.place.patience is not None
+        try:
+            async with station.play(slot, self.writer.plan.limits[slot.task]) as played:
+                episode = played.episode
+                if several:
+                    if played.interrupted and ticket.replays < REPLAYS:
+                        again = dataclasses.replace(ticket, replays=ticket.replays + 1)
+                        return self._backlog.put_back(again)
+                    episode = dataclasses.replace(
+                        episode, daemon=station.name, replays=ticket.replays
+                    )
+                written = await self.writer.add(episode, played.trace)
+        except (errors.DaemonFull, errors.Unavailable) as refusal:
+            self._backlog.put_back(ticket)
+            if isinstance(refusal, errors.DaemonFull):
+                return self._wait_out(post, station, refusal)
+            return post.refused(str(refusal))
+        post.served()
+        self._full.pop(post, None)
+        self._last_episode = time.monotonic()
         await written
-        return episode
+        if self._on_episode:
+            self._on_episode(episode)
+        return None
 
-    async def _open(self, seed: int) -> Session:
-        pause = 0.01
-        while True:
-            try:
-                return await self._open_once(seed)
-            except errors.DaemonFull as full:
-                waited = 0 if self._open_sessions else time.monotonic() - self._last_session
-                if waited > _FULL_SECONDS:
-                    raise errors.DaemonFull(f"After {waited:.0f} s of waiting: {full}") from None
-                if waited > _FULL_NOTICE_SECONDS and not self._told_full:
-                    self._told_full = True
-                    log.warning("Waiting: others hold every session of %s.", self.daemon.url)
-            await asyncio.sleep(pause := min(pause * 2, 0.5))
-
-    async def _open_once(self, seed: int) -> Session:
-        async def opened() -> Session:
-            session = await self.daemon.session(seed)
-            self._open_sessions += 1
-            return session
-
-        opening = asyncio.create_task(opened())
-        try:
-            return await asyncio.shield(opening)
-        except asyncio.CancelledError:
-            # The daemon may have opened it, and only its answer says what there is to close.
-            with contextlib.suppress(errors.Error, TimeoutError):
-                await self._close(await asyncio.wait_for(opening, _CLOSE_SECONDS))
-            raise
-
-    async def _close(self, session: Session) -> None:
-        async def close() -> None:
-            try:
-                await (session.detach() if self._lost.done() else session.close())
-            except errors.Error as error:
-                log.warning("Session %s is left to its lease: %s", session.id, error)
-            self._open_sessions -= 1
-            self._last_session = time.monotonic()
-
-        closing = asyncio.create_task(close())
-        try:
-            await asyncio.shield(closing)
-        except asyncio.CancelledError:
-            await asyncio.wait({closing}, timeout=_CLOSE_SECONDS)
-            raise
-
-    async def _watch(self) -> None:
-        """An agent may go for minutes without a call that would show the daemon to be dead."""
-        while not self._lost.done():
-            await asyncio.sleep(_PULSE_SECONDS)
-            await self._check_pulse()
-
-    async def _check_pulse(self) -> None:
-        request, response = daemon_pb2.RenewRequest(), daemon_pb2.RenewResponse
-        for left in reversed(range(_SILENT_PULSES)):
-            try:
-                if not self._lost.done():
-                    await self.daemon._link.call("Renew", request, response, timeout=10)
-                return
-            except errors.Error as error:
-                # One timeout may only mean that an agent blocked this loop.
-                if not (left and isinstance(error, errors.Timeout)) and not self._lost.done():
-                    self._lost.set_result(str(error))
+    def _wait_out(self, post: Post, station: Station, full: errors.DaemonFull) -> None:
+        now = time.monotonic()
+        until, pause = self._full.get(post, (0.0, 0.01))
+        if until <= now:
+            pause = min(pause * 2, 0.5)
+            self._full[post] = (until := now + pause), pause
+        # A loop's timers may fire a little early.
+        asyncio.get_running_loop().call_later(until - now + 0.005, self._changed.set)
+        if len(post.playing) == 1:
+            self._backlog.release(post)
+        if self._playing == 1:
+            waited = now - self._last_episode
+            if waited > _FULL_SECONDS:
+                raise errors.DaemonFull(f"After {waited:.0f} s of waiting: {full}") from None
+            if waited > _FULL_NOTICE_SECONDS and not self._told_full:
+                self._told_full = True
+                log.warning("Waiting: others hold every session of %s.", station.name)

@@ -12,6 +12,7 @@ from capd.client.daemon import Daemon
 from capd.client.records import TaskRow
 from capd.core import errors, json_text
 from capd.environment.environment import ROW_TASK
+from capd.evals.runtimes.station import Station
 
 Listed: TypeAlias = list[tuple[str, TaskRow]]
 """Rows, each after its place, such as "tasks.jsonl, line 3"."""
@@ -67,7 +68,7 @@ def list_tasks(tasks: Iterable[str | Mapping[str, Any] | TaskRow], where: str) -
     return listed
 
 
-async def check_tasks(daemon: Daemon, listed: Listed) -> list[TaskRow]:
+async def check_tasks(daemon: Daemon | Station, listed: Listed) -> list[TaskRow]:
     """The rows with their defaults filled in. Raises the first that the daemon would refuse."""
     outcomes = await daemon.check_tasks([row for _, row in listed])
     rows, faults = [], []

@@ -1,0 +1,1 @@
+"""Where a run's daemons come from, and which of them plays what."""

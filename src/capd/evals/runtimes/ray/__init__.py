@@ -1,0 +1,1 @@
+"""Daemons as Ray actors. Ray places and restarts them; the run's folder stays with the caller."""
