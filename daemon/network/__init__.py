@@ -1,0 +1,40 @@
+"""A session's only way out: a proxy that listens in its sandbox and is served by the daemon."""
+
+import functools
+
+from capd.core import errors
+from capd.core.network import NetworkPolicy
+from capd.daemon.sandbox import SessionSandbox
+from capd.daemon.sandbox.inside.plan import HOSTNAME
+
+_PORT = 23128  # below the ephemeral ports, and no well-known server's
+_INSIDE = f"localhost,127.0.0.1,::1,0.0.0.0,.localhost,{HOSTNAME}"
+
+
+def check_network(policy: NetworkPolicy, isolation: str) -> None:
+    """Raises unless sessions at that level can be held to `policy`."""
+    if policy.mode == "listed" and isolation == "none":
+        raise errors.Unsupported(
+            "Without isolation, sessions have the host's whole network, and cannot be held to a "
+            'list of hosts. Drop --unisolated, or say network="open".'
+        )
+    if not policy.closed and isolation not in ("none", "unneeded"):
+        from capd.daemon.network.dialing import upstreams
+
+        upstreams()
+
+
+async def open_network(sandbox: SessionSandbox, policy: NetworkPolicy, isolation: str) -> None:
+    """Comes before the sandbox's first process, and lasts until the sandbox closes."""
+    if policy.closed or isolation == "none":
+        return
+    from capd.daemon.network.proxy import Proxy
+
+    fence = sandbox.fence
+    # A port that is the same everywhere stays right in files that a checkpoint or `prepare` keeps.
+    listener = await sandbox.listen_on_port(_PORT if isolation == "namespaces" else 0)
+    url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    tell = functools.partial(fence.tell, "network")
+    fence.at_end.callback(Proxy(listener, policy, fence.limits.connections, tell).close)
+    variables = {"http_proxy": url, "https_proxy": url, "no_proxy": _INSIDE}
+    fence.variables = variables | {name.upper(): value for name, value in variables.items()}

@@ -1,0 +1,144 @@
+"""The limits around one sandbox, on the daemon's side: putting them up, and hearing of them."""
+
+import asyncio
+import contextlib
+import dataclasses
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Self
+
+from capd.core import errors
+from capd.core.limits import MIB, Limits, in_units
+from capd.daemon.sandbox.cgroups import Cgroup, Cgroups
+from capd.daemon.sandbox.channel import Channel, Refused
+from capd.daemon.sandbox.inside import wire
+
+_CHECK_SECONDS = 2.0
+_KEPT = {
+    "namespaces": ("memory", "processes", "network", "disk"),
+    "landlock": ("memory", "processes", "network"),
+    "none": ("memory",),
+}
+_kernel = ThreadPoolExecutor(1, "capd-cgroups")  # the kernel takes these one at a time too
+
+
+class _Starved(errors.Wrecked, errors.Crashed):
+    """A sandbox has died of what ran in it, which is no fault of ours."""
+
+
+def describe_limit(limit: str, limits: Limits, whose: str = "The session", name: str = "") -> str:
+    if limit == "memory":
+        killed = f"the process {name!r}" if name else "its largest process"
+        return (
+            f"{whose} passed its memory limit of {in_units(limits.memory_bytes)}, "
+            f"Limits(memory_bytes=), so {killed} was killed. Its files count as memory too."
+        )
+    if limit == "disk":
+        return (
+            f"{whose} reached its disk limit of {in_units(limits.disk_bytes)}, "
+            "Limits(disk_bytes=). Remove some files."
+        )
+    return (
+        f"{whose} reached its limit of {limits.processes} processes and threads, "
+        "Limits(processes=). End some."
+    )
+
+
+class Fence:
+    def __init__(
+        self, channel: Channel, limits: Limits, isolation: str, cgroups: Cgroups | None
+    ) -> None:
+        self.limits = limits
+        self.kept = _KEPT[isolation]
+        self.variables: Mapping[str, str] = {}
+        """What leads its processes to the network."""
+        self.tell: Callable[[str, errors.Error], str] = lambda subject, error: str(error)
+        self.at_end = contextlib.ExitStack()
+        self._channel = channel
+        self._cgroups = cgroups
+        self._whose = "The session"
+        self._cgroup: Cgroup | None = None
+        self._sidecars: list[Fence] = []
+        channel.on_limit = self._hear
+        channel.explain_death = self._explain_death
+
+    async def put_up(self) -> None:
+        """Comes before the sandbox's files, which are to count as its memory."""
+        fds: list[int] = []
+        if self._cgroups:
+            await asyncio.wrap_future(_kernel.submit(self._make_cgroup, self._cgroups))
+        if self._cgroup:
+            fds = self._cgroup.open()
+        processes = self.limits.processes if "processes" in self.kept else 0
+        bounds = self.limits.memory_bytes, processes, "disk" in self.kept
+        try:
+            await self._channel.call("limit", bounds, fds=fds)
+        finally:
+            wire.close_all(fds)
+
+    def extend_to(self, sidecar: "Fence") -> None:
+        """A sidecar has limits of its own, and its session's network and reports."""
+        sidecar.variables, sidecar.tell = self.variables, self.tell
+        sidecar._whose = "The sandbox of the session's browser or app"
+        self._sidecars = [sidecar, *(one for one in self._sidecars if not one._channel.ended)]
+
+    async def check(self) -> None:
+        """Returns when all that has been reached so far has been told."""
+        for fence in (self, *self._sidecars):
+            with contextlib.suppress(errors.Error, Refused):
+                await fence._channel.call("check_limits", timeout=_CHECK_SECONDS)
+
+    async def take_down(self) -> None:
+        """Once the sandbox's processes are gone."""
+        self.at_end.close()
+        await asyncio.shield(asyncio.wrap_future(_kernel.submit(self._remove_cgroup)))
+
+    def _make_cgroup(self, cgroups: Cgroups) -> None:
+        self._cgroup = cgroups.make(self.limits.memory_bytes)
+
+    def _remove_cgroup(self) -> None:
+        if self._cgroup:
+            self._cgroup.remove()
+
+    def _hear(self, limit: str, name: str) -> None:
+        self.tell(
+            limit, errors.LimitExceeded(describe_limit(limit, self.limits, self._whose, name))
+        )
+
+    def _explain_death(self) -> errors.Error | None:
+        if self._cgroup is None or not self._cgroup.has_run_out():
+            return None
+        self._hear("memory", "")
+        return _Starved(
+            f"{self._whose} was ended by its memory limit of {in_units(self.limits.memory_bytes)}, "
+            "Limits(memory_bytes=)."
+        )
+
+
+class Fences:
+    """Makes a daemon's fences, with cgroups if it can."""
+
+    def __init__(self, limits: Limits, cgroups: Cgroups | None) -> None:
+        self._limits = limits
+        self.cgroups = cgroups
+
+    @classmethod
+    async def open(cls, limits: Limits, scratch: Path) -> Self:
+        return cls(limits, await asyncio.wrap_future(_kernel.submit(Cgroups.find, scratch)))
+
+    @property
+    def memory_cap(self) -> str:
+        return f"cgroup-v{self.cgroups.version}" if self.cgroups else "watchdog"
+
+    def around(self, channel: Channel, isolation: str, *, roomy: bool) -> Fence:
+        limits = self._limits
+        if roomy:  # as its disk grows, so does the memory that holds it
+            disk = 2 * limits.disk_bytes + 4 * MIB
+            memory = 2 * limits.memory_bytes + 8 * MIB
+            limits = dataclasses.replace(limits, memory_bytes=memory, disk_bytes=disk)
+        return Fence(channel, limits, isolation, self.cgroups)
+
+    async def close(self) -> None:
+        if self.cgroups:
+            await asyncio.wrap_future(_kernel.submit(self.cgroups.close))
