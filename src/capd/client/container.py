@@ -8,11 +8,11 @@ import sys
 import threading
 from collections.abc import Mapping
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import grpc
 import grpc.aio
-from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_health.v1 import health_pb2
 
 from capd.client.connection import CHANNEL_OPTIONS
 from capd.core import errors
@@ -135,9 +135,9 @@ class DaemonContainer:
         # An engine's proxy accepts connections before anything listens behind it.
         while True:
             async with grpc.aio.insecure_channel(target, CHANNEL_OPTIONS) as channel:
-                check = health_pb2_grpc.HealthStub(channel).Check
+                check: Any = channel.unary_unary("/grpc.health.v1.Health/Check")
                 with contextlib.suppress(grpc.aio.AioRpcError):
-                    reply = await check(health_pb2.HealthCheckRequest(), timeout=5)  # type: ignore[misc]
+                    reply = health_pb2.HealthCheckResponse.FromString(await check(b"", timeout=5))
                     if reply.status == reply.SERVING:
                         return
             await self._pause(0.05)

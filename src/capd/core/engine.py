@@ -217,6 +217,11 @@ class Engine:
 
     def _failure(self, what: str, said: str) -> errors.Error:
         said = said.strip()[-2000:]
+        if "SCMP_ACT" in said and "file name too long" in said:
+            return errors.Unsupported(
+                "Docker's client is talking to Podman, which cannot take a seccomp profile that "
+                f"way. Use Podman's own client: {ENGINE_VARIABLE}=podman."
+            )
         if _DENIED.search(said):
             return errors.PermissionDenied(
                 f"This user may not use {self._title}'s socket. Join the group that owns it (for "
