@@ -1,0 +1,100 @@
+"""`capd train`."""
+
+import argparse
+import dataclasses
+import json
+import sys
+from typing import Any
+
+from capd.core import errors
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    from capd.training.settings import Settings
+
+    add = parser.add_argument
+    add("target", metavar="TARGET", help="an environment file, or a daemon's URL ($CAPD_TOKEN)")
+    add("--model", required=True, help="a name on the Hugging Face Hub, or a folder")
+    add("--out", required=True, metavar="DIR", help="the run's folder; the same one resumes")
+    add("--tasks", metavar="FILE", help="the tasks to train on (the environment's own)")
+    add("--held-out", metavar="FILE", help="the tasks to evaluate on (a fifth of the others)")
+    add("--vllm", metavar="URL", help="sample from this server ($VLLM_API_KEY), not in-process")
+    for option in dataclasses.fields(Settings):
+        kind, meaning = option.metadata["kind"], option.metadata["help"]
+        add(
+            f"--{option.name.replace('_', '-')}",
+            type=kind,
+            default=option.default,
+            metavar={int: "N", float: "X", str: "TEXT"}[kind],
+            help=meaning if option.default is None else f"{meaning} (%(default)s)",
+        )
+    add("--unisolated", action="store_true", help="run agents' commands with no sandbox")
+    add("--json", action="store_true", help="print the result as JSON")
+
+
+def main(args: argparse.Namespace) -> int:
+    from capd.cli.eval_display import printable
+    from capd.cli.eval_loop import run_until_signal
+    from capd.training import Result, Settings, train
+
+    settings = Settings(**{o.name: getattr(args, o.name) for o in dataclasses.fields(Settings)})
+    began = False
+    result: Result | None = None
+
+    def on_event(event: str, figures: dict[str, Any]) -> None:
+        nonlocal began
+        began = True
+        print(_line(event, figures, settings.steps), file=sys.stderr, flush=True)
+
+    async def work() -> None:
+        nonlocal result
+        try:
+            result = await train(
+                args.target,
+                args.model,
+                args.out,
+                settings,
+                tasks=args.tasks,
+                held_out=args.held_out,
+                vllm=args.vllm,
+                unisolated=args.unisolated,
+                on_event=on_event,
+            )
+        except errors.Error as error:
+            if not began:
+                raise
+            print(f"The run stopped: {printable(str(error))}", file=sys.stderr)
+
+    with run_until_signal(work()) as ending:
+        if result is None:
+            print("To resume from the last checkpoint, run the same command.", file=sys.stderr)
+            ending.status = ending.status or 1
+            return ending.status
+        before, after = vars(result.before.overall), vars(result.after.overall)
+        if args.json:
+            paths = {"folder": str(result.folder), "adapter": str(result.adapter)}
+            print(json.dumps({**paths, "steps": result.steps, "before": before, "after": after}))
+        else:
+            print(f"Held out, before: {_score(before)}\nHeld out, after:  {_score(after)}")
+            print(f"Adapter: {result.adapter}\nCurve:   {result.folder / 'reward.png'}")
+        return int(not (result.before.complete and result.after.complete))
+
+
+def _line(event: str, found: dict[str, Any], steps: int) -> str:
+    if event == "start":
+        resumed = f" Resuming after step {found['step']}." if found["step"] else ""
+        sizes = f"{found['tasks']} tasks to train on, and {found['held_out']} held out"
+        return f"On {found['device']}, with {sizes}.{resumed}"
+    if event == "eval":
+        return f"held out at step {found['step']}: reward {_score(found)}"
+    spread = f"spread in {found['groups_with_spread']} of {found['groups']} groups"
+    text = f"reward {found['reward']:.2f}, {spread}, {found['tool_calls']:.1f} tool calls"
+    if event == "calibration":
+        return f"calibration: {text}"
+    return f"step {found['step']}/{steps}: {text}, {found['seconds']:.0f} s"
+
+
+def _score(score: dict[str, Any]) -> str:
+    interval = " (95%: {:.2f} to {:.2f})".format(*score["interval"]) if score["interval"] else ""
+    failed = f", of which {score['errors']} failed" if score["errors"] else ""
+    return f"{score['mean']:.2f}{interval} in {score['episodes']} episodes{failed}"
