@@ -1,4 +1,4 @@
-"""capd.v1.Daemon. Its `Calls` stream is a way to carry calls, and lives in `wire`."""
+"""capd.v1.Daemon. `Calls` and `Stream` are ways to carry calls, and live in `wire`."""
 
 import dataclasses
 import inspect
@@ -8,12 +8,12 @@ from pathlib import Path
 from capd.core import errors
 from capd.core.limits import require_positive
 from capd.core.role import Role
-from capd.core.version import __version__
+from capd.core.version import OLDEST_WIRE, WIRE, __version__
 from capd.daemon.call import Call
 from capd.daemon.host import Facilities
 from capd.daemon.play import checked_task
 from capd.daemon.sessions import Sessions
-from capd.daemon.wire import to_wire
+from capd.daemon.statuses import to_wire
 from capd.environment.environment import TaskDefinition
 from capd.environment.task import arguments_of
 from capd.protos import daemon_pb2 as pb
@@ -75,7 +75,7 @@ class DaemonService:
     async def renew(self, request: pb.RenewRequest, call: Call) -> pb.RenewResponse:
         if call.owner and len(request.session_ids) > _MAX_AGENT_RENEWALS:
             raise errors.InvalidArgument("An agent token renews only its own session.")
-        response = pb.RenewResponse()
+        response = pb.RenewResponse(wire=WIRE, oldest_wire=OLDEST_WIRE, version=__version__)
         for id in request.session_ids:
             session = self._sessions.get(id)
             if session and not session.ended and call.owner in (None, session):

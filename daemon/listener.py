@@ -1,11 +1,11 @@
-"""The gRPC server: its one public address, health and reflection."""
+"""The gRPC server: its one public address, TLS, health and reflection."""
 
 import contextlib
 import dataclasses
 import errno
 import os
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 import grpc
@@ -16,9 +16,11 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2
 from capd.core import errors
 from capd.core.address import Address
 from capd.core.limits import MAX_MESSAGE_BYTES
+from capd.core.tls import read_authorities, read_identity
 from capd.daemon.router import Router
 from capd.daemon.shortcut import serve_shortcut
-from capd.daemon.wire import Context, Wire, envelope_of, with_status
+from capd.daemon.statuses import Context, with_status
+from capd.daemon.wire import Wire
 
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # or a second daemon would silently share the port
@@ -29,44 +31,87 @@ _OPTIONS = (
     ("grpc.http2.max_ping_strikes", 0),
 )
 _REFLECTION = ("grpc.reflection.v1.ServerReflection", reflection.SERVICE_NAME)  # the same messages
+_MAX_HEALTH_WATCHERS = 1024
+
+
+@dataclasses.dataclass(frozen=True)
+class ServerTLS:
+    key: bytes = dataclasses.field(repr=False)
+    chain: bytes
+    client_authorities: bytes | None
+
+
+def read_tls(
+    address: Address, cert: str | None, key: str | None, client_ca: str | None
+) -> ServerTLS | None:
+    if cert is None and key is None and client_ca is None and not address.secure:
+        return None
+    if not cert:
+        raise errors.InvalidArgument("TLS needs the daemon's own --tls-cert and --tls-key.")
+    if address.path or address.secure is False:
+        raise errors.InvalidArgument(f"{address.url} cannot have TLS. Give --listen HOST:PORT.")
+    authorities = None if client_ca is None else read_authorities(client_ca)
+    return ServerTLS(*read_identity(cert, key), authorities)
+
+
+class _Health(health.aio.HealthServicer):  # type: ignore[misc, name-defined]
+    """It needs no token, so its streams have a bound of their own."""
+
+    _watching = 0
+
+    async def Watch(self, request: object, context: Context) -> None:
+        if self._watching >= _MAX_HEALTH_WATCHERS:
+            await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "Too many watch. Use Check.")
+        self._watching += 1
+        try:
+            await super().Watch(request, context)
+        finally:
+            self._watching -= 1
 
 
 @contextlib.asynccontextmanager
 async def listen(
-    router: Router, address: Address, private_target: str, shortcut: str
-) -> AsyncIterator[str]:
-    """Serves the router, and gives the URL."""
+    router: Router, address: Address, tls: ServerTLS | None, private_target: str, shortcut: str
+) -> AsyncIterator[tuple[str, Callable[[], Awaitable[None]]]]:
+    """Serves the router. Gives the URL, and the function that turns health to NOT_SERVING."""
     server = grpc.aio.server(options=_OPTIONS)
     services = sorted({route.service for route in router.routes.values()})
     wire = Wire(router)
-    server.add_generic_rpc_handlers([wire, *_reflection(router, services)])
-    status: Any = health.aio.HealthServicer()
+    server.add_generic_rpc_handlers([wire, *_reflection(wire, services)])
+    status: Any = _Health()
     for service in services:
         await status.set(service, health_pb2.HealthCheckResponse.SERVING)
     health_pb2_grpc.add_HealthServicer_to_server(status, server)
     try:
         _try_address(address)
-        port = server.add_insecure_port(address.target)
+        if tls:
+            mutual = tls.client_authorities is not None
+            pairs = [(tls.key, tls.chain)]
+            credentials = grpc.ssl_server_credentials(pairs, tls.client_authorities, mutual)
+            port = server.add_secure_port(address.target, credentials)
+        else:
+            port = server.add_insecure_port(address.target)
     except (OSError, RuntimeError) as error:
-        raise _cannot_listen(address, error) from None
+        raise cannot_listen(address, error, "--listen") from None
     server.add_insecure_port(private_target)
     async with serve_shortcut(wire, shortcut) if shortcut else contextlib.nullcontext():
         await server.start()
         try:
-            yield (address if address.path else dataclasses.replace(address, port=port)).url
+            bound = dataclasses.replace(address, port=port, secure=tls is not None)
+            yield bound.url, status.enter_graceful_shutdown
         finally:
             await status.enter_graceful_shutdown()
             await server.stop(0.05)  # long enough to tell callers that their sessions ended
 
 
-def _reflection(router: Router, services: list[str]) -> list[Any]:
+def _reflection(wire: Wire, services: list[str]) -> list[Any]:
     names = [*services, health.SERVICE_NAME, reflection.SERVICE_NAME]
     servicer: Any = reflection.aio.ReflectionServicer(names)
 
     async def reflect(requests: object, context: Context) -> None:
-        router.sessions.identify(envelope_of(context).token)
-        async for response in servicer.ServerReflectionInfo(requests, context):
-            await context.write(response)
+        async with wire.hold("", context):
+            async for response in servicer.ServerReflectionInfo(requests, context):
+                await context.write(response)
 
     handler: Any = grpc.stream_stream_rpc_method_handler(
         with_status(reflect),
@@ -99,7 +144,7 @@ def _try_address(address: Address) -> None:
                 raise
 
 
-def _cannot_listen(address: Address, error: Exception) -> errors.Error:
+def cannot_listen(address: Address, error: Exception, flag: str) -> errors.Error:
     if getattr(error, "errno", None) == errno.EADDRINUSE:
         what = "socket" if address.path else "port"
         cause = f"the {what} is in use. Stop what is listening there, or choose another"
@@ -107,4 +152,4 @@ def _cannot_listen(address: Address, error: Exception) -> errors.Error:
         cause = (
             f"{getattr(error, 'strerror', None) or 'it cannot be bound'}. Choose another address"
         )
-    return errors.Unavailable(f"Cannot listen on {address.target}: {cause} with --listen.")
+    return errors.Unavailable(f"Cannot listen on {address.target}: {cause} with {flag}.")

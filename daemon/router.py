@@ -3,7 +3,15 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Mapping
+import time
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Mapping,
+)
 from typing import Any, Protocol, cast
 
 from google.protobuf.descriptor import ServiceDescriptor
@@ -13,11 +21,14 @@ from capd.core import blame, errors
 from capd.core.capability import Capability, Service
 from capd.core.encoded import Encoded
 from capd.core.metadata import Envelope
+from capd.core.role import Role
 from capd.daemon.call import Call
+from capd.daemon.logs import current_session
 from capd.daemon.routes import Route, routes_of
 from capd.daemon.session import LiveSession
 from capd.daemon.sessions import Sessions
 from capd.daemon.trace import Entry
+from capd.daemon.watching import Watcher
 from capd.protos.daemon_pb2 import SessionInfo
 
 _log = logging.getLogger("capd")
@@ -33,6 +44,7 @@ class Servicer(Protocol):
 class Router:
     def __init__(self, sessions: Sessions, capabilities: Mapping[str, Capability]) -> None:
         self.sessions = sessions
+        self.watcher: Watcher | None = None
         self.routes: dict[str, Route] = {}
         self._names: dict[str, list[str]] = {}
         for name, capability in capabilities.items():
@@ -44,10 +56,33 @@ class Router:
 
     def resolve(self, path: str, envelope: Envelope) -> Call:
         """Finds who calls, and what. Whether they may is decided when the call is served."""
+        try:
+            return self._resolve(path, envelope)
+        except errors.Error as error:
+            self._refused(path, error)
+            raise
+
+    def identify(self, path: str, envelope: Envelope) -> LiveSession | None:
+        """The session of an agent's token, or None for the controller's."""
+        try:
+            return self._caller(envelope)[1]
+        except errors.Error as error:
+            self._refused(path, error)
+            raise
+
+    def _refused(self, path: str, error: errors.Error) -> None:
+        if self.watcher:
+            self.watcher.refused(self.routes[path].name if path in self.routes else "other", error)
+
+    def _caller(self, envelope: Envelope) -> tuple[Role, LiveSession | None]:
         role, session = self.sessions.identify(envelope.token)
-        route = self.route(path)
         if session and envelope.session not in ("", session.id):
             raise errors.PermissionDenied("This agent token belongs to another session.")
+        return role, session
+
+    def _resolve(self, path: str, envelope: Envelope) -> Call:
+        role, session = self._caller(envelope)
+        route = self.route(path)
         if route.in_session and not session:
             session = self.sessions.require(envelope.session)
         capability = self.capability(route, envelope.capability, session)
@@ -71,18 +106,32 @@ class Router:
         return name
 
     async def serve(self, call: Call, request: Message) -> Message | Encoded:
-        with _Recording(call) as entry:
+        recording = _Recording(call, self.watcher)
+        with recording as entry:
             entry.add(entry.requests, request)
             servicer = await self._admit(call)
             handler = getattr(servicer, call.route.handler)
             response: Message | Encoded = await handler(request, call)
             entry.add(entry.responses, _for_trace(servicer, response))
+            if not isinstance(response, Encoded):
+                recording.response = response
             return response
+
+    async def relay(
+        self, call: Call, requests: AsyncIterator[Message], send: Callable[[bytes], Awaitable[None]]
+    ) -> None:
+        """Serves a streaming call to its end."""
+        request = requests if call.route.streams_in else await anext(requests, None)
+        if request is None:
+            raise errors.InvalidArgument(f"{call.route.name} needs a request.")
+        async with contextlib.aclosing(self.serve_stream(call, request)) as responses:
+            async for response in responses:
+                await send(response.SerializeToString())
 
     async def serve_stream(
         self, call: Call, request: Message | AsyncIterable[Message]
     ) -> AsyncGenerator[Message, None]:
-        with _Recording(call) as entry:
+        with _Recording(call, self.watcher) as entry:
 
             async def recorded(requests: AsyncIterable[Message]) -> AsyncIterator[Message]:
                 async for message in requests:
@@ -116,9 +165,13 @@ class Router:
 class _Recording:
     """Writes a call to its session's trace, and turns a stray exception into a capd error."""
 
-    __slots__ = ("_call", "_entry")
+    __slots__ = ("_call", "_entry", "_watcher", "response")
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, watcher: Watcher | None) -> None:
+        self._watcher = watcher
+        self.response: Message | None = None
+        if call.owner:
+            current_session.set(call.owner.id)
         route = call.route
         # Bookkeeping, such as reading the trace, is not part of what happened in the session.
         traced = route.in_session and not (route.servicer and route.repeatable)
@@ -140,6 +193,8 @@ class _Recording:
             failure = errors.InternalError(f"{call.route.name} failed: {blame.describe(error)}")
         if self._entry.traced:
             call.session.trace.record(call, self._entry, failure)
+        if self._watcher:
+            self._watcher.ended(call, time.monotonic() - self._entry.began, self.response, failure)
         if failure is not error and isinstance(error, Exception) and failure:
             raise failure from None
 

@@ -1,13 +1,13 @@
 """A daemon's life, from the environment file to a clean exit."""
 
-import asyncio
 import contextlib
 import dataclasses
 import gc
+import logging
+import math
 import os
 import resource
 import secrets
-import signal
 import socket
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -19,24 +19,29 @@ from capd.core.address import Address
 from capd.core.capability import OpenService
 from capd.core.limits import Limits
 from capd.core.sandbox import SandboxNeeds
-from capd.core.tokens import TOKEN_VARIABLE, checked_token
+from capd.core.tls import KEY_VARIABLE
+from capd.core.tokens import TOKEN_FILE_VARIABLE, TOKEN_VARIABLE, checked_token
 from capd.daemon.daemon_service import DaemonService
 from capd.daemon.gateways import Gateways
 from capd.daemon.harness_service import HarnessService
 from capd.daemon.host import CapabilityHost, Facilities
-from capd.daemon.listener import listen
+from capd.daemon.listener import listen, read_tls
+from capd.daemon.logs import Log
 from capd.daemon.router import Router
 from capd.daemon.sandbox import SandboxConfig, Sandboxes, open_sandboxes
 from capd.daemon.scratch import scratch_folder
 from capd.daemon.session_service import SessionService
 from capd.daemon.sessions import Sessions
+from capd.daemon.stopping import Stopping
 from capd.daemon.watch_service import WatchService
+from capd.daemon.watching import Watcher
 from capd.daemon.workers.fork_server import start_fork_server
 from capd.daemon.workers.processes import Workers
 from capd.daemon.workers.task_pool import TaskPool
 from capd.environment.loading import LoadedEnvironment, load_environment
 
 _MAX_DESCRIPTORS = 1 << 16
+_log = logging.getLogger("capd")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +54,15 @@ class Settings:
     unisolated: bool = False
     hide: Sequence[str] = ()
     shortcut: str = ""
+    token_file: str | None = None
+    """Where `token` came from."""
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    tls_client_ca: str | None = None
+    log_format: str = "text"
+    log_level: str = "warning"
+    metrics: str | None = None
+    drain: float = 0.0
 
 
 def serve(
@@ -59,9 +73,15 @@ def serve(
     """Serves until SIGTERM, SIGINT or the end of `tether`. `announce(url, isolation)` is called
     once it listens. It forks, so call it before this process has used gRPC or started a thread."""
     os.environ.pop(TOKEN_VARIABLE, None)
-    settings = dataclasses.replace(settings, token=checked_token(settings.token))
+    hide = [*settings.hide, *_secret_files(settings)]
+    settings = dataclasses.replace(settings, token=checked_token(settings.token), hide=hide)
     address = Address.parse(settings.listen)
+    if not 0 <= settings.drain < math.inf:
+        raise errors.InvalidArgument(f"--drain takes seconds from 0 up, not {settings.drain}.")
+    read_tls(address, settings.tls_cert, settings.tls_key, settings.tls_client_ca)  # to fail early
     loaded = load_environment(settings.path)
+    mask = loaded.environment.secrets.mask
+    log = Log(settings.log_format, settings.log_level, settings.token, mask)
     limits = loaded.environment.limits
     if settings.max_sessions is not None:
         limits = dataclasses.replace(limits, sessions=settings.max_sessions)
@@ -69,7 +89,7 @@ def serve(
         limits = dataclasses.replace(limits, lease=settings.lease)
     _allow_many_descriptors()
     gc.freeze()  # so that collections do not unshare the pages that workers inherit
-    with Workers(*start_fork_server(loaded, tether)) as workers:
+    with Workers(*start_fork_server(loaded, tether)) as workers, log.in_background():
         uvloop.run(_run(settings, address, loaded, limits, workers, announce, tether))
 
 
@@ -82,7 +102,7 @@ async def _run(
     announce: Callable[[str, str], None],
     tether: socket.socket | None,
 ) -> None:
-    stopping = _stop_on_signals(tether, workers.fork_server_pidfd)
+    stopping = Stopping(tether, workers.fork_server_pidfd)
     async with contextlib.AsyncExitStack() as stack:
         scratch = stack.enter_context(scratch_folder())
         sandboxes = await _open_sandboxes(stack, settings, loaded, limits, scratch)
@@ -111,13 +131,42 @@ async def _run(
         router.mount(SessionService(loaded, sessions, tasks, gateways))
         router.mount(HarnessService(router))
         router.mount(WatchService(sessions), in_session=False)
-        url = await stack.enter_async_context(
-            listen(router, address, private_target, settings.shortcut)
+        router.watcher = await _watcher(stack, settings, facilities, sessions)
+        tls = read_tls(address, settings.tls_cert, settings.tls_key, settings.tls_client_ca)
+        url, report_unhealthy = await stack.enter_async_context(
+            listen(router, address, tls, private_target, settings.shortcut)
         )
         stack.push_async_callback(sessions.shut_down)
         announce(url, facilities.isolation)
-        await stopping.wait()
+        _log.info("Serving at %s.", url, extra={"event": "serving"})
+        await stopping.asked.wait()
+        sessions.draining = True
+        await report_unhealthy()
+        await stopping.drain(sessions, settings.drain)
     workers.require_fork_server()
+    _log.info("Stopped.", extra={"event": "stopped"})
+
+
+def _secret_files(settings: Settings) -> list[str]:
+    """The daemon's own, and those of a client that launched it."""
+    theirs = os.environ.pop(TOKEN_FILE_VARIABLE, None), os.environ.get(KEY_VARIABLE)
+    named = (settings.token_file, settings.tls_key, settings.tls_cert, *theirs)
+    # A certificate's file may hold its key too.
+    named += (os.environ.get("CAPD_TLS_CERT"),)
+    return [os.path.abspath(path) for path in named if path and os.path.isfile(path)]
+
+
+async def _watcher(
+    stack: contextlib.AsyncExitStack, settings: Settings, facilities: Facilities, sessions: Sessions
+) -> Watcher | None:
+    if settings.metrics is None:
+        return Watcher() if _log.isEnabledFor(logging.INFO) else None
+    from capd.daemon.metrics import Metrics
+
+    metrics = Metrics(facilities, sessions)
+    url = await stack.enter_async_context(metrics.serve(settings.metrics))
+    _log.info("Metrics are at %s.", url, extra={"event": "metrics"})
+    return metrics
 
 
 async def _open_sandboxes(
@@ -150,22 +199,6 @@ async def _open_sandboxes(
     )
     config.scratch.mkdir()
     return await stack.enter_async_context(open_sandboxes(config))
-
-
-def _stop_on_signals(tether: socket.socket | None, fork_server_pidfd: int) -> asyncio.Event:
-    loop = asyncio.get_running_loop()
-    stopping = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-            loop.add_signal_handler(number, stopping.set)
-
-    def ended(fd: int) -> None:
-        loop.remove_reader(fd)
-        stopping.set()
-
-    for fd in (fork_server_pidfd, *([tether.fileno()] if tether else [])):
-        loop.add_reader(fd, ended, fd)
-    return stopping
 
 
 def _allow_many_descriptors() -> None:

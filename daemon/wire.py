@@ -4,25 +4,28 @@ import asyncio
 import contextlib
 import functools
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import AsyncIterator, Awaitable
+from typing import Any, TypeVar
 
 import grpc
 import grpc.aio
 from google.protobuf.message import DecodeError, Message
 
-from capd.core import errors, json_text
+from capd.core import errors
 from capd.core.encoded import Encoded, field_header
-from capd.core.metadata import EARLY_ERROR_KEY, ERROR_KEY, Envelope
+from capd.core.metadata import Envelope
 from capd.daemon.call import Call
+from capd.daemon.holds import Hold, Holds
 from capd.daemon.replies import Outcome, Replies
 from capd.daemon.router import Router
-from capd.protos import common_pb2, daemon_pb2
+from capd.daemon.statuses import Context, to_wire, warn_sender, with_status
+from capd.daemon.streams import Streams
+from capd.protos import daemon_pb2
 
 T = TypeVar("T")
-Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 
 _CALLS = "/capd.v1.Daemon/Calls"
+_STREAM = "/capd.v1.Daemon/Stream"
 _CLOSE = "capd.v1.Session.Close"
 _RESPONSE = daemon_pb2.Reply.RESPONSE_FIELD_NUMBER
 
@@ -31,10 +34,14 @@ class Wire(grpc.GenericRpcHandler):
     def __init__(self, router: Router) -> None:
         self._router = router
         self._replies = Replies()  # of the calls that belong to no session
+        self._holds = Holds()
+        self._streams = Streams(router)
         self._handlers: dict[str, Any] = {}
         for path, route in router.routes.items():
             if path == _CALLS:
                 handler: Any = grpc.stream_stream_rpc_method_handler(with_status(self._calls))
+            elif path == _STREAM:
+                handler = grpc.stream_stream_rpc_method_handler(with_status(self._carry))
             elif route.streams_in or route.streams_out:
                 stream = with_status(functools.partial(self._stream, path))
                 handler = grpc.stream_stream_rpc_method_handler(stream)
@@ -49,10 +56,21 @@ class Wire(grpc.GenericRpcHandler):
     async def _unary(self, path: str, request: bytes, context: Context) -> bytes:
         return bytes(await self._answer(self._router.resolve(path, envelope_of(context)), request))
 
+    def hold(self, path: str, context: Context) -> contextlib.AbstractAsyncContextManager[Hold]:
+        """Admits a stream that is no session's call."""
+        return self._holds.hold(self._router.identify(path, envelope_of(context)))
+
     async def _calls(self, _: object, context: Context) -> None:
-        self._router.sessions.identify(envelope_of(context).token)
-        while (frame := await context.read()) is not grpc.aio.EOF:
-            await context.write(await self.reply_to(frame))
+        async with self.hold(_CALLS, context) as hold:
+            while not hold.expired and (frame := await context.read()) is not grpc.aio.EOF:
+                hold.busy = True
+                reply = await self.reply_to(frame)
+                hold.busy = False
+                await context.write(reply)
+
+    async def _carry(self, _: object, context: Context) -> None:
+        async with self.hold(_STREAM, context):
+            await self._streams.serve(context)
 
     async def reply_to(self, frame: bytes) -> bytes:
         """The Reply to a Call."""
@@ -119,7 +137,7 @@ class Wire(grpc.GenericRpcHandler):
             await self._serve_stream(self._router.resolve(path, envelope_of(context)), context)
         except errors.Error as error:
             if self._router.routes[path].streams_in:
-                await _warn_sender(error, context)
+                await warn_sender(error, context)
             raise
 
     async def _serve_stream(self, call: Call, context: Context) -> None:
@@ -128,55 +146,14 @@ class Wire(grpc.GenericRpcHandler):
                 yield call.route.parse(frame)
 
         async def serve() -> None:
-            request: Any = requests()
-            if not call.route.streams_in and (request := await anext(request, None)) is None:
-                raise errors.InvalidArgument(f"{call.route.name} needs a request.")
-            async with contextlib.aclosing(self._router.serve_stream(call, request)) as responses:
-                async for response in responses:
-                    try:
-                        await context.write(response.SerializeToString())
-                    except grpc.aio.BaseError:
-                        return  # the client has gone
+            with contextlib.suppress(grpc.aio.BaseError):  # the client has gone
+                await self._router.relay(call, requests(), context.write)
 
         await _unless_interrupted(call, call.session.run(call, serve()))
 
 
 def envelope_of(context: Context) -> Envelope:
     return Envelope.from_metadata(tuple(context.invocation_metadata() or ()))
-
-
-def to_wire(error: errors.Error) -> common_pb2.Error:
-    return common_pb2.Error(kind=errors.kind_of(error), message=json_text.encodable(str(error)))
-
-
-def with_status(
-    handler: Callable[[Any, Context], Awaitable[Any]],
-) -> Callable[[Any, Context], Awaitable[Any]]:
-    """Ends a failed RPC with its error's status."""
-
-    async def handle(request: Any, context: Context) -> Any:
-        try:
-            return await handler(request, context)
-        except errors.Error as error:
-            context.set_code(grpc.StatusCode[error._status])
-            context.set_details(_brief(error))
-            context.set_trailing_metadata(((ERROR_KEY, errors.kind_of(error)),))
-            return b""
-
-    return handle
-
-
-async def _warn_sender(error: errors.Error, context: Context) -> None:
-    """grpc.aio loses a status that arrives while it is writing, so the error goes ahead of it."""
-    with contextlib.suppress(grpc.aio.BaseError, RuntimeError):  # gone, or already answered
-        early = common_pb2.Error(kind=errors.kind_of(error), message=_brief(error))
-        await context.send_initial_metadata(((EARLY_ERROR_KEY, early.SerializeToString()),))
-        await asyncio.sleep(0.25)
-
-
-def _brief(error: errors.Error) -> str:
-    """Clients refuse more than 8 KiB of metadata, and a byte may take three characters."""
-    return str(error).encode(errors="replace")[:2400].decode(errors="ignore")
 
 
 async def _unless_interrupted(call: Call, outcome: Awaitable[T]) -> T:

@@ -8,14 +8,15 @@ import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import NoReturn
 
-from capd.client.daemon import connect, launch
+from capd.cli.reaching import add_token_file, reach
+from capd.client.daemon import launch
 from capd.client.session import Session
 from capd.core import errors, json_text
-from capd.core.tokens import TOKEN_VARIABLE
 
 
 def add_session_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = f"With --url, the token is ${TOKEN_VARIABLE}. An agent's implies its session."
+    add_token_file(parser)
+    parser.epilog = f"An agent's token implies its session. {parser.epilog}"
     daemon = parser.add_mutually_exclusive_group(required=True)
     daemon.add_argument("--url", help="a running daemon's address")
     daemon.add_argument("--env", metavar="ENV.py", help="serve this file for as long as it takes")
@@ -50,9 +51,7 @@ def run_in_session(args: argparse.Namespace, work: Callable[[Session], Awaitable
 async def _entered(args: argparse.Namespace) -> AsyncIterator[Session]:
     task_args = json_text.loads_object(args.args, "--args")
     async with contextlib.AsyncExitStack() as stack:
-        daemon = await stack.enter_async_context(
-            connect(args.url) if args.url else launch(args.env)
-        )
+        daemon = await stack.enter_async_context(reach(args) if args.url else launch(args.env))
         opening = daemon.attach(args.session) if args.session else daemon.session(args.seed)
         try:
             session = await stack.enter_async_context(opening)

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import itertools
 import json
 from typing import Any
 
@@ -75,7 +76,7 @@ def _table(sessions: list[SessionInfo]) -> str:
 
 def _duration(seconds: float) -> str:
     """In its two largest units, such as 3m07s."""
-    for (unit, size), (smaller, part) in zip(_UNITS, _UNITS[1:], strict=False):
+    for (unit, size), (smaller, part) in itertools.pairwise(_UNITS):
         if seconds >= size:
             return f"{int(seconds // size)}{unit}{int(seconds % size // part):02}{smaller}"
     return f"{int(seconds)}s"

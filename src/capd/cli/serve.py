@@ -1,14 +1,12 @@
 """capd serve"""
 
 import argparse
-import os
 
-from capd.core.tokens import TOKEN_VARIABLE, new_token
+from capd.core.tokens import TOKEN_FILE_VARIABLE, TOKEN_VARIABLE, given_token, new_token
 from capd.daemon.serving import Settings, serve
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = f"The token is ${TOKEN_VARIABLE}. Without it, one is made and printed."
     parser.add_argument("path", metavar="ENV.py")
     parser.add_argument(
         "--listen",
@@ -32,10 +30,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="run with no sandbox: an agent can then do whatever this user can",
     )
+    add = parser.add_argument_group("security").add_argument
+    add(
+        "--token-file",
+        metavar="FILE",
+        help=f"default: ${TOKEN_VARIABLE}, or ${TOKEN_FILE_VARIABLE}, or one is made and printed",
+    )
+    add("--tls-cert", metavar="FILE", help="serve TLS with this certificate chain, in PEM")
+    add("--tls-key", metavar="FILE", help="its key (default: in the same file)")
+    add("--tls-client-ca", metavar="FILE", help="demand a client certificate from this authority")
+    add = parser.add_argument_group("operation").add_argument
+    add("--log-format", choices=("text", "json"), default="text", help="default: %(default)s")
+    add(
+        "--log-level",
+        type=str.lower,
+        choices=("debug", "info", "warning", "error"),
+        help="default: warning for text, info for json",
+    )
+    add("--metrics", metavar="HOST:PORT", help="serve Prometheus metrics there, over plain HTTP")
+    add(
+        "--drain",
+        type=float,
+        default=5.0,
+        metavar="SECONDS",
+        help="how long open sessions may go on after SIGTERM (default: 5)",
+    )
 
 
 def main(args: argparse.Namespace) -> int:
-    given = os.environ.get(TOKEN_VARIABLE)
+    given = given_token(args.token_file)
     token = given or new_token()
 
     def announce(url: str, isolation: str) -> None:
@@ -47,7 +70,21 @@ def main(args: argparse.Namespace) -> int:
         print("\n".join(lines), flush=True)
 
     settings = Settings(
-        args.path, token, args.listen, args.max_sessions, args.lease, args.unisolated, args.hide
+        args.path,
+        token,
+        args.listen,
+        args.max_sessions,
+        args.lease,
+        args.unisolated,
+        args.hide,
+        token_file=args.token_file,
+        tls_cert=args.tls_cert,
+        tls_key=args.tls_key,
+        tls_client_ca=args.tls_client_ca,
+        log_format=args.log_format,
+        log_level=args.log_level or ("info" if args.log_format == "json" else "warning"),
+        metrics=args.metrics,
+        drain=args.drain,
     )
     serve(settings, announce)
     return 0

@@ -7,10 +7,10 @@ import json
 import sys
 from typing import Any
 
-from capd.client.daemon import Daemon, connect
+from capd.cli.reaching import add_url, reach
+from capd.client.daemon import Daemon
 from capd.client.records import TaskInfo
 from capd.core import errors, json_text
-from capd.core.tokens import TOKEN_VARIABLE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,8 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     start = actions.add_parser("start", help="set a task up, and print its session and prompt")
     grade = actions.add_parser("grade", help="grade a session, and close it")
     for action, run in ((listing, _list), (start, _start), (grade, _grade)):
-        action.epilog = f"The token is ${TOKEN_VARIABLE}."
-        action.add_argument("--url", required=True, help="the daemon's address")
+        add_url(action)
         action.add_argument("--json", action="store_true", help="print JSON")
         action.set_defaults(run=run)
 
@@ -44,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     async def run() -> None:
-        async with connect(args.url) as daemon:
+        async with reach(args) as daemon:
             data, text = await args.run(daemon, args)
         print(json.dumps(data, indent=2) if args.json else text)
 

@@ -3,17 +3,16 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import grpc
 import grpc.aio
 
+from capd.client.dialling import Dial
+from capd.client.grpc_calls import Lane
 from capd.client.shortcut import Shortcut
+from capd.client.vigil import Vigil
 from capd.core import errors
-
-# An open Daemon.Calls stream. It carries one call at a time, so none waits behind another.
-Lane: TypeAlias = "grpc.aio.StreamStreamCall[bytes, bytes]"
 
 _opened_by: "dict[LoopChannel, int]" = {}  # the process that made each open channel
 
@@ -21,9 +20,10 @@ _opened_by: "dict[LoopChannel, int]" = {}  # the process that made each open cha
 class LoopChannel:
     """It closes when it is told to, or when its loop ends as `asyncio.run` ends one."""
 
-    def __init__(self, target: str, options: Sequence[tuple[str, int]], shortcut: str) -> None:
+    def __init__(self, dial: Dial, shortcut: str) -> None:
         self.shortcut = Shortcut(shortcut) if shortcut else None
-        self.channel = grpc.aio.insecure_channel(target, options=options)
+        self.channel = dial.channel()
+        self.vigil = Vigil(dial)
         self.open_lane: Any = self.channel.stream_stream("/capd.v1.Daemon/Calls")
         self.idle: list[Lane] = []
         self.closing = asyncio.Event()
@@ -43,16 +43,16 @@ class LoopChannel:
         # gRPC logs a traceback for what completes after its loop has closed. This completes at
         # once, behind the lanes.
         await self.channel.wait_for_state_change(grpc.ChannelConnectivity.SHUTDOWN)
+        await self.vigil.close()
         await self.channel.close()
 
 
 class Channels:
-    def __init__(self, target: str, options: Sequence[tuple[str, int]], shortcut: str) -> None:
+    def __init__(self, dial: Dial, shortcut: str) -> None:
         # gRPC's fork handlers crash one child in six, even a child that never uses it.
         os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
         self._shortcut = shortcut
-        self._target = target
-        self._options = options
+        self._dial = dial
         self._by_loop: dict[asyncio.AbstractEventLoop, LoopChannel] = {}
 
     def current(self) -> LoopChannel:
@@ -67,7 +67,7 @@ class Channels:
             for other in list(self._by_loop):
                 if other.is_closed():
                     self._by_loop.pop(other, None)
-            here = self._by_loop[loop] = LoopChannel(self._target, self._options, self._shortcut)
+            here = self._by_loop[loop] = LoopChannel(self._dial, self._shortcut)
         return here
 
     async def close(self) -> None:

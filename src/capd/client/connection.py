@@ -12,7 +12,11 @@ import grpc
 import grpc.aio
 from google.protobuf.message import Message
 
-from capd.client.channels import Channels, Lane, LoopChannel
+from capd.client.channels import Channels, LoopChannel
+from capd.client.dialling import Dial
+from capd.client.grpc_calls import Lane, is_cancelling, write
+from capd.client.loop_stream import LoopStream
+from capd.client.resuming import MAX_DROPS
 from capd.core import errors
 from capd.core.capability import Response
 from capd.core.encoded import fields
@@ -20,21 +24,6 @@ from capd.core.limits import MAX_MESSAGE_BYTES, MIB
 from capd.core.metadata import EARLY_ERROR_KEY, ERROR_KEY, Envelope
 from capd.protos import common_pb2, daemon_pb2
 
-CHANNEL_OPTIONS = (
-    ("grpc.max_receive_message_length", -1),
-    ("grpc.keepalive_time_ms", 10_000),
-    ("grpc.keepalive_timeout_ms", 10_000),
-    ("grpc.http2.ping_timeout_ms", 10_000),
-    ("grpc.http2.max_pings_without_data", 0),
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.min_reconnect_backoff_ms", 5_000),  # despite its name, the deadline for connecting
-    ("grpc.max_reconnect_backoff_ms", 300),
-    ("grpc.use_local_subchannel_pool", 1),
-    ("grpc.enable_http_proxy", 0),
-    ("grpc.enable_retries", 0),
-)
-_RECONNECT_SECONDS = 3.0
-_MAX_DROPS = 20
 _MAX_IDLE_LANES = 64
 _LARGE_BYTES = 1 << 16
 _CANCEL = "/capd.v1.Session/Cancel"
@@ -42,13 +31,17 @@ _CANCEL = "/capd.v1.Session/Cancel"
 
 class Connection:
     def __init__(
-        self, target: str, obituary: Callable[[], str | None] = lambda: None, shortcut: str = ""
+        self,
+        target: str | Dial,
+        obituary: Callable[[], str | None] = lambda: None,
+        shortcut: str = "",
     ) -> None:
         """For a daemon that this process launched, `obituary` says how it ended, if it has, and
         `shortcut` names its socket for calls."""
-        self.target = target
+        self.dial = Dial(target) if isinstance(target, str) else target
+        self.target = self.dial.target
         self._obituary = obituary
-        self._channels = Channels(target, CHANNEL_OPTIONS, shortcut)
+        self._channels = Channels(self.dial, shortcut)
         self.name = os.urandom(9).hex()
         """How its request ids start."""
         self._sent = itertools.count()
@@ -64,15 +57,9 @@ class Connection:
         response: type[Response],
         timeout: float | None,
     ) -> Response:
-        request_id = f"{self.name}-{next(self._sent)}"
-        frame = daemon_pb2.Call(
-            method=path,
-            token=envelope.token,
-            session=envelope.session,
-            capability=envelope.capability,
-            request_id=request_id,
-            request=request.SerializeToString(),
-        ).SerializeToString()
+        call = self.describe(path, envelope, request.SerializeToString())
+        request_id, frame = call.request_id, call.SerializeToString()
+        del call  # a copy of the request
         if len(frame) > MAX_MESSAGE_BYTES:
             raise errors.LimitExceeded(
                 f"The request to {path} has {len(frame)} bytes, and a message may have "
@@ -83,9 +70,7 @@ class Connection:
                 answer = await self._exchange(frame, envelope)
         except (TimeoutError, asyncio.CancelledError) as error:
             if envelope.session and path != _CANCEL and not self._closed:
-                task = asyncio.create_task(self._cancel(envelope, request_id))
-                self._cancels.add(task)
-                task.add_done_callback(self._cancels.discard)
+                self.finish_before_closing(asyncio.create_task(self._cancel(envelope, request_id)))
             if isinstance(error, TimeoutError):
                 raise errors.Timeout(
                     f"The daemon at {self.target} did not answer {path} in {timeout:g} s."
@@ -108,7 +93,39 @@ class Connection:
         response: type[Response],
     ) -> AsyncGenerator[Response, None]:
         self._require_open()
-        channel = self._channels.current().channel
+        here = self._channels.current()
+        frames = (
+            LoopStream(self, here, self.describe(path, envelope)).responses(request)
+            if self.dial.remote
+            else self._plain_stream(here.channel, path, envelope, request)
+        )
+        async with contextlib.aclosing(frames):
+            async for frame in frames:
+                yield response.FromString(frame)
+
+    def describe(self, path: str, envelope: Envelope, request: bytes = b"") -> daemon_pb2.Call:
+        """A call with a request id of its own."""
+        return daemon_pb2.Call(
+            method=path,
+            token=envelope.token,
+            session=envelope.session,
+            capability=envelope.capability,
+            request_id=f"{self.name}-{next(self._sent)}",
+            request=request,
+        )
+
+    def finish_before_closing(self, task: "asyncio.Task[None]") -> None:
+        self._cancels.add(task)
+        task.add_done_callback(self._cancels.discard)
+
+    async def _plain_stream(
+        self,
+        channel: grpc.aio.Channel,
+        path: str,
+        envelope: Envelope,
+        request: Message | AsyncIterable[Message],
+    ) -> AsyncGenerator[bytes, None]:
+        """For a daemon with no network before it, whose connection lasts as long as it does."""
         await self._await_reconnection(channel)
         open_call: Any = channel.stream_stream(path)
         call = open_call(metadata=envelope.to_metadata())
@@ -118,11 +135,11 @@ class Connection:
                 failure = common_pb2.Error.FromString(early)
                 raise errors.from_kind(failure.kind, failure.message)
             while (frame := await call.read()) is not grpc.aio.EOF:
-                yield response.FromString(frame)
+                yield frame
         except grpc.aio.AioRpcError as error:
-            raise self._translate(error) from None
+            raise self.translate(error) from None
         except asyncio.CancelledError:
-            if _is_cancelling():
+            if is_cancelling():
                 raise
             self._require_open()
             await sender  # it cancelled the call because its source failed
@@ -154,27 +171,35 @@ class Connection:
             except errors.Unavailable as error:
                 here.idle.clear()
                 drops += 1
-                if not self._reached or drops > _MAX_DROPS:
+                if not self._reached or drops > MAX_DROPS or here.vigil.has_given_up:
                     raise
-                await asyncio.sleep(0.01)  # the channel learns of a drop after its calls do
-                if not await self._await_reconnection(here.channel):
-                    raise errors.Unavailable(self._obituary() or str(error)) from None
+                await self.reconnect(here, error)
+
+    async def reconnect(self, here: LoopChannel, drop: errors.Error) -> None:
+        await asyncio.sleep(0.01)  # the channel learns of a drop after its calls do
+        if not await self._await_reconnection(here.channel):
+            raise errors.Unavailable(self._obituary() or str(drop)) from None
+        self._require_open()
 
     async def _exchange_once(self, here: LoopChannel, frame: bytes, envelope: Envelope) -> bytes:
         lane = here.idle.pop() if here.idle else here.open_lane(metadata=envelope.to_metadata())
+        here.vigil.watch(lane)
         try:
-            await _write(lane, frame)
+            await write(lane, frame)
             reply = await lane.read()
         except grpc.aio.AioRpcError as error:
-            raise self._translate(error) from None
+            raise self.translate(error) from None
         except asyncio.CancelledError:
             lane.cancel()
-            if not _is_cancelling():
-                self._require_open()
+            if not is_cancelling():
+                self.explain_cancellation(here, lane)
             raise
+        finally:
+            here.vigil.release(lane)
         if not isinstance(reply, bytes):
-            raise self._unavailable("it ended the stream")
+            raise self.unavailable("it ended the stream")
         self._reached = True
+        here.vigil.heard()
         if len(here.idle) < _MAX_IDLE_LANES:
             here.idle.append(lane)
         else:
@@ -183,7 +208,7 @@ class Connection:
 
     async def _await_reconnection(self, channel: grpc.aio.Channel) -> bool:
         """Whether the channel is connected, after giving a dropped one time to come back."""
-        give_up = time.monotonic() + _RECONNECT_SECONDS
+        give_up = time.monotonic() + self.dial.patience
         while not self._closed and channel.get_state(True) is not grpc.ChannelConnectivity.READY:
             if self._obituary() or time.monotonic() > give_up:
                 return False
@@ -202,7 +227,18 @@ class Connection:
                 "`async with` of capd.launch or capd.connect."
             ) from None
 
-    def _translate(self, error: grpc.aio.AioRpcError) -> errors.Error:
+    def explain_cancellation(self, here: LoopChannel, call: Lane) -> None:
+        """Raises the reason, if it was this side that cancelled a gRPC call."""
+        self._require_open()
+        if call in here.vigil.stalled:
+            silence = f"nothing has come from it for over {self.dial.patience:g} s"
+            raise self.unavailable(silence) from None
+
+    def is_drop(self, error: grpc.aio.AioRpcError) -> bool:
+        said = ERROR_KEY in dict(tuple(error.trailing_metadata() or ()))
+        return not said and isinstance(self.translate(error), errors.Unavailable)
+
+    def translate(self, error: grpc.aio.AioRpcError) -> errors.Error:
         kind = dict(tuple(error.trailing_metadata() or ())).get(ERROR_KEY)
         details = error.details() or error.code().name
         if isinstance(kind, str):
@@ -211,9 +247,9 @@ class Connection:
             return errors.LimitExceeded(details)
         if error.code() is grpc.StatusCode.UNIMPLEMENTED:
             return errors.Unsupported(f"The server at {self.target} lacks this call: {details}")
-        return self._unavailable(details.rpartition("last error: ")[2])
+        return self.unavailable(details.rpartition("last error: ")[2])
 
-    def _unavailable(self, cause: str) -> errors.Unavailable:
+    def unavailable(self, cause: str) -> errors.Unavailable:
         return errors.Unavailable(
             self._obituary()
             or f"The daemon at {self.target} cannot be reached ({cause}). "
@@ -221,28 +257,13 @@ class Connection:
         )
 
 
-def _is_cancelling() -> bool:
-    """gRPC also raises CancelledError in a task that nobody cancelled, when its call was."""
-    task = asyncio.current_task()
-    return task is not None and task.cancelling() > 0
-
-
-async def _write(call: Lane, frame: bytes) -> bool:
-    """False if the call has ended. The next read says why."""
-    try:
-        await call.write(frame)
-    except (asyncio.InvalidStateError, grpc.aio.AioRpcError):
-        return False
-    return True
-
-
 async def _send(call: Lane, request: Message | AsyncIterable[Message]) -> None:
     try:
         if isinstance(request, Message):
-            await _write(call, request.SerializeToString())
+            await write(call, request.SerializeToString())
         else:
             async for message in request:
-                if not await _write(call, message.SerializeToString()):
+                if not await write(call, message.SerializeToString()):
                     return
         with contextlib.suppress(grpc.aio.AioRpcError):
             await call.done_writing()

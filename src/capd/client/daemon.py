@@ -1,5 +1,7 @@
 """A daemon, from the caller's side."""
 
+import asyncio
+import dataclasses
 import json
 import numbers
 import os
@@ -8,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from capd.client.connection import Connection
+from capd.client.dialling import Dial, checked_patience
 from capd.client.leases import LeaseKeeper
 from capd.client.records import Manifest, SessionInfo, TaskRow
 from capd.client.session import Session
@@ -17,7 +20,9 @@ from capd.core.address import Address
 from capd.core.limits import require_positive
 from capd.core.metadata import Envelope
 from capd.core.opening import Opening
-from capd.core.tokens import TOKEN_VARIABLE, checked_token
+from capd.core.tls import TLS
+from capd.core.tokens import TOKEN_FILE_VARIABLE, TOKEN_VARIABLE, checked_token, given_token
+from capd.core.version import OLDEST_WIRE, WIRE, __version__
 from capd.protos import daemon_pb2 as pb
 
 if TYPE_CHECKING:
@@ -31,18 +36,24 @@ class Daemon:
     """A connection to a daemon. `capd.launch` and `capd.connect` make one."""
 
     def __init__(
-        self, url: str, token: str, process: "DaemonProcess | DaemonContainer | None" = None
+        self,
+        url: str,
+        token: str,
+        process: "DaemonProcess | DaemonContainer | None" = None,
+        *,
+        tls: TLS | None = None,
+        patience: float | None = None,
     ) -> None:
         address = Address.parse(url)
-        self.url = address.url
+        beside = process and process.shortcut
+        dial = Dial(address.target) if beside else Dial.to(address, tls, checked_patience(patience))
+        self.url = dataclasses.replace(address, secure=dial.tls is not None).url
         self.token = token
         self._process = process
         self._connection = (
-            Connection(address.target, process.obituary, process.shortcut)
-            if process
-            else Connection(address.target)
+            Connection(dial, process.obituary, process.shortcut) if process else Connection(dial)
         )
-        self._leases = LeaseKeeper(address.target, token)
+        self._leases = LeaseKeeper(dial, token)
         self._link = ServiceLink(self._connection, "capd.v1.Daemon", Envelope(token))
 
     @property
@@ -125,19 +136,60 @@ class Daemon:
             if self._process:
                 await self._process.stop()
 
+    async def _greet(self) -> None:
+        """The first call, which checks the address, TLS, the token and the daemon's version."""
+        try:
+            hello = await self._link.call("Renew", pb.RenewRequest(), pb.RenewResponse, timeout=20)
+        except errors.Unavailable as error:
+            from capd.client.diagnosis import diagnose
 
-def connect(url: str, *, token: str | None = None) -> Opening[Daemon]:
-    """Connects to a daemon that is running. The token defaults to $CAPD_TOKEN."""
+            tls = self._connection.dial.tls
+            raise await asyncio.to_thread(diagnose, Address.parse(self.url), tls) or error from None
+        except errors.Unsupported:
+            raise errors.Unsupported(
+                f"The server at {self.url} does not serve capd.v1. Check the address. If it is a "
+                f"daemon, install the same release of capd there and here ({__version__})."
+            ) from None
+        theirs = f"The daemon at {self.url} runs capd {hello.version or 'from before 0.1.0'}"
+        if hello.wire < OLDEST_WIRE:
+            raise errors.Unsupported(
+                f"{theirs}, which is too old for this client ({__version__}). Upgrade the daemon "
+                f"or rebuild its image: pip install capd=={__version__}"
+            )
+        if hello.oldest_wire > WIRE:
+            raise errors.Unsupported(
+                f"{theirs}, which no longer serves this client ({__version__}). Upgrade the "
+                f"client: pip install capd=={hello.version}"
+            )
+
+
+def connect(
+    url: str,
+    *,
+    token: str | None = None,
+    token_file: str | os.PathLike[str] | None = None,
+    tls: TLS | None = None,
+    patience: float | None = None,
+) -> Opening[Daemon]:
+    """Connects to a daemon that is running.
+
+    The token defaults to $CAPD_TOKEN or $CAPD_TOKEN_FILE, and for a grpcs:// URL `tls` defaults to
+    the $CAPD_TLS_ variables. A call fails once the daemon has been out of reach for `patience`
+    seconds: $CAPD_PATIENCE, or 3.
+    """
 
     async def reach() -> Daemon:
-        given = token or os.environ.get(TOKEN_VARIABLE)
+        if token and token_file:
+            raise errors.InvalidArgument("Give either token= or token_file=.")
+        given = token or given_token(token_file)
         if not given:
             raise errors.Unauthenticated(
-                f"The daemon needs its token. Set {TOKEN_VARIABLE}, or pass token= to capd.connect."
+                f"The daemon needs its token. Set {TOKEN_VARIABLE} or {TOKEN_FILE_VARIABLE}, or "
+                "pass token= to capd.connect."
             )
-        daemon = Daemon(url, checked_token(given))
+        daemon = Daemon(url, checked_token(given), tls=tls, patience=patience)
         try:
-            await daemon._link.call("Renew", pb.RenewRequest(), pb.RenewResponse, timeout=20)
+            await daemon._greet()
         except BaseException:
             await daemon.close()
             raise

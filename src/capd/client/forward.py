@@ -9,18 +9,23 @@ import logging
 import re
 import socket
 import threading
+import time
 from collections.abc import Iterator
+from typing import Any
 
 import grpc
 
-from capd.client.connection import CHANNEL_OPTIONS, Connection
+from capd.client.blocking_stream import BlockingStream
+from capd.client.connection import Connection
 from capd.client.ssh_login import SshLogin
 from capd.client.transport import ServiceLink
 from capd.core import errors
 from capd.core.limits import CHUNK_BYTES
 from capd.protos.daemon_pb2 import EndpointInfo, TunnelFrame
 
+_TUNNEL = "/capd.v1.Session/Tunnel"
 _ACCEPT_PAUSE_SECONDS = 0.1
+_LEAVING_SECONDS = 2
 _log = logging.getLogger("capd")
 
 
@@ -35,7 +40,8 @@ class Endpoint:
         if not isinstance(link.transport, Connection):
             raise errors.WrongState("A harness that forwards must set `in_daemon = False`.")
         self._target = target
-        self._metadata = link.envelope.to_metadata()
+        self._connection, self._envelope = link.transport, link.envelope
+        self._resumable: set[BlockingStream] = set()
         self._peers: set[socket.socket] = set()
         self._closed = threading.Event()
         self._listener = socket.create_server((self.host, 0))
@@ -43,7 +49,7 @@ class Endpoint:
         self.url = info.url.format(host=self.host, port=self.port)
         alias = re.sub(r"[^\w-]", "", f"capd-{link.envelope.session}")
         self._login = SshLogin(info, alias, self.host, self.port) if info.ssh_key else None
-        self._channel = grpc.insecure_channel(link.transport.target, options=CHANNEL_OPTIONS)
+        self._channel = link.transport.dial.blocking_channel()
         threading.Thread(target=self._accept, name="capd-forward", daemon=True).start()
 
     @property
@@ -65,7 +71,27 @@ class Endpoint:
         for one in (self._listener, *self._peers.copy()):
             _hang_up(one)
         self._listener.close()
-        await asyncio.to_thread(self._channel.close)
+        await asyncio.to_thread(self._disconnect)
+
+    def _disconnect(self) -> None:
+        """The daemon is told first, or it would keep each tunnel for a connection to come."""
+        streams, give_up = self._resumable.copy(), time.monotonic() + _LEAVING_SECONDS
+        for stream in streams:
+            stream.cancel()
+        for stream in streams:
+            stream.wait(give_up - time.monotonic())
+        self._channel.close()
+
+    def _open(self, frames: Iterator[TunnelFrame]) -> Any:
+        """The frames that come back, as bytes. It has a `cancel`."""
+        requests, dial = (frame.SerializeToString() for frame in frames), self._connection.dial
+        if not dial.remote:
+            open_call: Any = self._channel.stream_stream(_TUNNEL)
+            return open_call(requests, metadata=self._envelope.to_metadata())
+        call = self._connection.describe(_TUNNEL, self._envelope)
+        stream = BlockingStream(self._channel, dial.patience, call, requests)
+        self._resumable.add(stream)
+        return stream
 
     def _require_login(self) -> SshLogin:
         if self._login is None:
@@ -99,28 +125,35 @@ class Endpoint:
 
         try:
             peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            incoming = self._channel.stream_stream(
-                "/capd.v1.Session/Tunnel", TunnelFrame.SerializeToString, TunnelFrame.FromString
-            )(outgoing(), metadata=self._metadata)
+            incoming = self._open(outgoing())
             calling.set()
             try:
-                for frame in incoming:
+                for frame in map(TunnelFrame.FromString, incoming):
                     if frame.end:
                         peer.shutdown(socket.SHUT_WR)
                     else:
                         peer.sendall(frame.data)
             finally:
                 incoming.cancel()
+                if isinstance(incoming, BlockingStream):
+                    incoming.wait(_LEAVING_SECONDS)
+                    self._resumable.discard(incoming)
+        except errors.Error as error:
+            self._report(str(error))
         except grpc.RpcError as error:
-            # The program on the other end of the socket can be told nothing but that it closed.
-            if error.code() is not grpc.StatusCode.CANCELLED and not self._closed.is_set():
-                _log.warning("The tunnel to %s closed: %s", self._target, error.details())
+            if error.code() is not grpc.StatusCode.CANCELLED:
+                self._report(error.details())
         except (OSError, ValueError):  # the peer has gone, or the channel is closed
             pass
         finally:
             self._peers.discard(peer)
             _hang_up(peer)
             peer.close()
+
+    def _report(self, cause: str | None) -> None:
+        """The program on the other end of the socket can be told nothing but that it closed."""
+        if not self._closed.is_set():
+            _log.warning("The tunnel to %s closed: %s", self._target, cause)
 
 
 def _hang_up(one: socket.socket) -> None:

@@ -6,7 +6,7 @@ import time
 
 import grpc
 
-from capd.client.connection import CHANNEL_OPTIONS
+from capd.client.dialling import Dial
 from capd.core.metadata import Envelope
 from capd.protos import daemon_pb2
 
@@ -14,8 +14,8 @@ _RENEWALS_PER_LEASE = 4
 
 
 class LeaseKeeper:
-    def __init__(self, target: str, token: str) -> None:
-        self._target = target
+    def __init__(self, dial: Dial, token: str) -> None:
+        self._dial = dial
         self._metadata = Envelope(token).to_metadata()
         self._held: dict[object, str] = {}
         self._interval = 15.0
@@ -51,7 +51,7 @@ class LeaseKeeper:
             return None if self._closed else list(self._held.values())
 
     def _run(self) -> None:
-        with grpc.insecure_channel(self._target, options=CHANNEL_OPTIONS) as channel:
+        with self._dial.blocking_channel() as channel:
             renew = channel.unary_unary(
                 "/capd.v1.Daemon/Renew",
                 daemon_pb2.RenewRequest.SerializeToString,

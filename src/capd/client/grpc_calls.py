@@ -1,0 +1,24 @@
+"""The ways of grpc.aio's calls that every user of one must allow for."""
+
+import asyncio
+from typing import TypeAlias
+
+import grpc.aio
+
+# An open Daemon.Calls stream. It carries one call at a time, so none waits behind another.
+Lane: TypeAlias = "grpc.aio.StreamStreamCall[bytes, bytes]"
+
+
+def is_cancelling() -> bool:
+    """gRPC also raises CancelledError in a task that nobody cancelled, when its call was."""
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
+
+
+async def write(call: Lane, frame: bytes) -> bool:
+    """False if the call has ended. The next read says why."""
+    try:
+        await call.write(frame)
+    except (asyncio.InvalidStateError, grpc.aio.AioRpcError):
+        return False
+    return True
