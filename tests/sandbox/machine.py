@@ -7,17 +7,22 @@ root       root, with every capability
 container  root without CAP_SYS_ADMIN, and with mounts inside /etc and /opt, as Docker leaves it
 user       an ordinary user
 refusing   an ordinary user who may make no user namespace
+plain      root as under a plain `docker run`: Docker's capabilities, a filter that refuses
+           namespaces, and a root folder and /tmp of its own (FOLDER/../root and FOLDER/../tmp)
 """
 
 import ctypes
 import os
+import struct
 import sys
 from pathlib import Path
 
 USER_ID = 54321 if os.geteuid() == 0 else os.geteuid()
-_NEW_MOUNTS, _NEW_USER = 0x20000, 0x10000000
+_NEW_MOUNTS, _NEW_IPC, _NEW_USER, _NEW_ANYTHING = 0x20000, 0x8000000, 0x10000000, 0x7E020000
 _BIND, _RECURSIVE, _PRIVATE = 1 << 12, 1 << 14, 1 << 18
 _DROP_CAPABILITY, _SYS_ADMIN = 24, 21
+_DOCKER_CAPABILITIES = 0xA80425FB
+_CLONE_AND_UNSHARE = {"x86_64": (56, 272), "aarch64": (220, 97)}
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -47,16 +52,56 @@ def enter_user_namespace():
     Path("/proc/self/gid_map").write_text(f"{gid} {gid} 1")
 
 
+def enter_own_root(folder):
+    """The host's folders, but for /workspace, of which it has only the way to capd."""
+    root = folder / "root"
+    for entry in Path("/").iterdir():
+        place = root / entry.name
+        if os.path.lexists(place) and entry.is_symlink():
+            continue
+        if entry.is_symlink():
+            place.symlink_to(entry.readlink())
+        elif entry.is_dir() and entry.name not in ("workspace", ".capd"):
+            place.mkdir(exist_ok=True)
+            source = folder / "tmp" if entry.name == "tmp" else entry
+            mount(source, place, flags=_BIND | _RECURSIVE)
+    mount("shm", root / "dev/shm", "tmpfs")
+    for path in needed_paths():
+        if not (place := root / path.relative_to("/")).exists():
+            place.mkdir(parents=True)
+        mount(path, place, flags=_BIND | _RECURSIVE)
+    os.chroot(root)
+    os.chdir("/")
+
+
+def refuse_namespaces():
+    clone, unshare = _CLONE_AND_UNSHARE[os.uname().machine]
+    load, if_equal, if_any_bit, give = 0x20, 0x15, 0x45, 0x06
+    steps = [
+        (load, 0, 0, 0),
+        (if_equal, 1, 0, clone),
+        (if_equal, 0, 3, unshare),
+        (load, 0, 0, 16),
+        (if_any_bit, 0, 1, _NEW_ANYTHING),
+        (give, 0, 0, 0x50001),  # EPERM
+        (give, 0, 0, 0x7FFF0000),
+    ]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+    call("prctl", 22, 2, struct.pack("HP", len(steps), ctypes.addressof(code)), 0, 0)
+
+
+def needed_paths():
+    paths = (sys.base_prefix, sys.prefix, f"{__file__}/../../..")
+    return sorted({Path(path).resolve() for path in paths})
+
+
 def main(kind, opt, *command):
     is_root = os.geteuid() == 0
     if not is_root:
         enter_user_namespace()
     call("unshare", _NEW_MOUNTS)
     mount("", "/", flags=_RECURSIVE | _PRIVATE)
-    needed = {
-        Path(path).resolve() for path in (sys.base_prefix, sys.prefix, f"{__file__}/../../..")
-    }
-    held = {path: os.open(path, os.O_PATH) for path in sorted(needed)}
+    held = {path: os.open(path, os.O_PATH) for path in needed_paths()}
     mount(opt, "/opt", flags=_BIND)
     for path, fd in held.items():  # Python and capd must stay within everybody's reach
         for parent in reversed(path.parents):
@@ -70,6 +115,13 @@ def main(kind, opt, *command):
         for path in ("/etc/hosts", "/opt/volume", "/opt/drivers/0.so"):
             mount(path, path, flags=_BIND)
         call("prctl", _DROP_CAPABILITY, _SYS_ADMIN, 0, 0, 0)
+    if kind == "plain":
+        call("unshare", _NEW_IPC)
+        enter_own_root(Path(opt).parent)
+        refuse_namespaces()
+        for capability in range(int(Path("/proc/sys/kernel/cap_last_cap").read_text()) + 1):
+            if not _DOCKER_CAPABILITIES >> capability & 1:
+                call("prctl", _DROP_CAPABILITY, capability, 0, 0, 0)
     if kind in ("user", "refusing"):
         become_user()
     if kind == "refusing":

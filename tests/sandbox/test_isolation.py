@@ -124,7 +124,7 @@ async def test_sessions_share_nothing(daemon, s):
 async def test_a_session_is_never_the_hosts_root(daemon, s):
     status = await output(s, "id -u; grep -E '^(Cap|NoNewPrivs)' /proc/self/status | cut -f2")
     assert status.split() == ["0", *["0" * 16] * 5, "1"]
-    await output(s, "sleep 654 & until grep -q 654 /proc/$!/cmdline; do :; done")
+    await output(s, "sleep 654 & until grep -qx sleep /proc/$!/comm; do :; done")
     (sleeper,) = (p for p in descendants(daemon.pid) if p.name() == "sleep")
     assert 0 not in (*sleeper.uids(), *sleeper.gids())
     for attempt in ("unshare -U true", "mount -t tmpfs x /mnt", "mknod disk b 254 0"):

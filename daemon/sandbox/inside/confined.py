@@ -5,6 +5,7 @@ IP sockets, and clears up. Its child is the supervisor, which gives up root when
 """
 
 import contextlib
+import errno
 import os
 import resource
 import select
@@ -45,6 +46,7 @@ class ConfinedSupervisor(Supervisor):
     def __init__(self, daemon: socket.socket, tag_key: int, cache: int | None) -> None:
         super().__init__(daemon, tag_key, cache)
         self._opening_calls["begin"] = self._begin_confined
+        self._opening_calls["open_socket"] = self._open_socket
         self._calls["fill_workspace"] = self._fill
 
     def run(self) -> None:
@@ -81,6 +83,12 @@ class ConfinedSupervisor(Supervisor):
 
     def _fill(self, skipped: list[str]) -> None:
         copy_contents(self._given[0], self._changes, (self._uid, self._uid), skipped)
+
+    def _open_socket(self, family: int, port: int | None = None) -> list[int]:
+        """The daemon connects it, and Landlock does not bind the daemon."""
+        if port in self._terms["closed_ports"]:
+            raise OSError(errno.EACCES, "The port is the host's")
+        return [socket.socket(family).detach()]
 
     def _finish(self) -> None:
         terms, uid = self._terms, self._uid
@@ -122,7 +130,7 @@ def _keep_watch(terms: Terms, supervisor: int, line: socket.socket, held: int) -
         linux.prctl(linux.PR_SET_NAME, b"capd-warden")
         with contextlib.suppress(EOFError):  # it was never finished
             _, (requests,) = wire.receive(line)
-            loopback = Loopback(requests, plots.uid_of(terms["plot"]), terms["closed_ports"])
+            loopback = Loopback(requests, plots.uid_of(terms["plot"]))
             events = select.poll()
             events.register(os.pidfd_open(supervisor), select.POLLIN)
             events.register(requests, select.POLLIN)

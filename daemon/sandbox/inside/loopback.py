@@ -11,28 +11,17 @@ import fcntl
 import os
 import socket
 import struct
-from collections.abc import Iterable
-
-from capd.daemon.sandbox.inside import syscall_filter
 
 _RECEIVE, _RESPOND, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40182103
 _REQUEST = struct.Struct("Q24x3Q24x")  # a seccomp_notif's id, and the call's first arguments
 _AS_RESULT = 2
-_SO_ATTACH_FILTER, _SO_LOCK_FILTER = 26, 44
-_LOAD_HALF, _IF_EQUAL, _RETURN = 0x28, 0x15, 0x06
 _SYN_RETRIES = 2  # nothing answers for another host, so give up in 7 s and not in two minutes
 
 
 class Loopback:
-    def __init__(self, requests: int, owner: int, closed_ports: Iterable[int]) -> None:
+    def __init__(self, requests: int, owner: int) -> None:
         self.requests = requests
         self._owner = owner
-        # Drops what comes from a closed port. Unlike Landlock's rule, this holds on any kernel,
-        # for TCP Fast Open, and when the daemon connects the socket for a tunnel.
-        self._deafness = [(_LOAD_HALF, 0, 0, 0)]
-        for port in closed_ports:
-            self._deafness += [(_IF_EQUAL, 0, 1, port), (_RETURN, 0, 0, 0)]
-        self._deafness.append((_RETURN, 0, 0, 0xFFFFFFFF))
 
     def answer(self) -> None:
         request = bytearray(_REQUEST.size)
@@ -59,8 +48,5 @@ class Loopback:
             os.fchown(made.fileno(), self._owner, self._owner)
             made.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
             made.setsockopt(socket.IPPROTO_TCP, socket.TCP_SYNCNT, _SYN_RETRIES)
-            with syscall_filter.assembled(self._deafness) as code:
-                made.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, code)
-            made.setsockopt(socket.SOL_SOCKET, _SO_LOCK_FILTER, 1)
             on_failure.pop_all()
         return made

@@ -39,6 +39,9 @@ _ABIS = {
     ),
 }
 _MAKING = {"x86_64": (240, (56, 272)), "aarch64": (180, (220, 97))}  # mq_open; clone and unshare
+# sendto, sendmsg and sendmmsg, and which argument holds the flags of each
+_SENDING = {"x86_64": {44: 3, 46: 2, 307: 3}, "aarch64": {206: 3, 211: 2, 269: 3}}
+_MSG_FASTOPEN = 0x20000000
 _IO_URING_SETUP, _CLONE3 = 425, 435
 _FIRST_X32_CALL = 0x40000000
 _AF_UNIX, _AF_INET, _AF_INET6, _AF_NETLINK, _AF_VSOCK = 1, 2, 10, 16, 40
@@ -60,7 +63,7 @@ def install(key: int) -> None:
         program += _when({_ARCH: abi.audit_arch}, _rules(abi, key))
     program += _fail(errno.ENOSYS)
     linux.prctl(linux.PR_SET_NO_NEW_PRIVS, 1)
-    with assembled(program) as code:
+    with _assembled(program) as code:
         linux.prctl(linux.PR_SET_SECCOMP, 2, code)
 
 
@@ -76,16 +79,17 @@ def install_for_host_network() -> int:
     for number in (mq_open, _CLONE3):  # a queue would outlive the session; clone3 hides its flags
         rules += _when({_NUMBER: number}, _fail(errno.ENOSYS))
     for number in cloning:
-        nesting = [(_LOAD, 0, 0, _low(0)), (_IF_ANY_BIT, 0, 1, linux.NEW_USER)]
-        rules += _when({_NUMBER: number}, nesting + _fail(errno.EPERM))
-    with assembled(_when({_ARCH: abi.audit_arch}, rules + allow) + _fail(errno.ENOSYS)) as code:
+        rules += _refuse_flag(number, 0, linux.NEW_USER, errno.EPERM)
+    for number, index in _SENDING[linux.MACHINE].items():  # it would connect past Landlock
+        rules += _refuse_flag(number, index, _MSG_FASTOPEN, errno.EOPNOTSUPP)
+    with _assembled(_when({_ARCH: abi.audit_arch}, rules + allow) + _fail(errno.ENOSYS)) as code:
         with contextlib.suppress(OSError):  # since Linux 5.19, a signal need not break the wait
             return linux.call("seccomp", 1, _NEW_LISTENER | _WAIT_KILLABLE, code)
         return linux.call("seccomp", 1, _NEW_LISTENER, code, about="filtering sockets")
 
 
 @contextlib.contextmanager
-def assembled(program: _Program) -> Iterator[bytes]:
+def _assembled(program: _Program) -> Iterator[bytes]:
     """A `sock_fprog`. It points at memory that lasts as long as the block."""
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
     yield struct.pack("HP", len(program), ctypes.addressof(code))
@@ -116,6 +120,11 @@ def _when(words: dict[int, int], then: _Program) -> _Program:
     for offset, value in reversed(words.items()):
         then = [(_LOAD, 0, 0, offset), (_IF_EQUAL, 0, len(then), value), *then]
     return then
+
+
+def _refuse_flag(call: int, argument: int, flag: int, error: int) -> _Program:
+    test = [(_LOAD, 0, 0, _low(argument)), (_IF_ANY_BIT, 0, 1, flag)]
+    return _when({_NUMBER: call}, test + _fail(error))
 
 
 def _fail(number: int) -> _Program:
