@@ -6,7 +6,6 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Self
 
 from capd.core import errors
 from capd.core.limits import MIB, Limits, in_units
@@ -71,7 +70,7 @@ class Fence:
         if self._cgroup:
             fds = self._cgroup.open()
         processes = self.limits.processes if "processes" in self.kept else 0
-        bounds = self.limits.memory_bytes, processes, "disk" in self.kept
+        bounds = self.limits.memory_bytes, processes
         try:
             await self._channel.call("limit", bounds, fds=fds)
         finally:
@@ -119,17 +118,16 @@ class Fence:
 class Fences:
     """Makes a daemon's fences, with cgroups if it can."""
 
-    def __init__(self, limits: Limits, cgroups: Cgroups | None) -> None:
+    def __init__(self, limits: Limits) -> None:
         self._limits = limits
-        self.cgroups = cgroups
+        self._cgroups: Cgroups | None = None
 
-    @classmethod
-    async def open(cls, limits: Limits, scratch: Path) -> Self:
-        return cls(limits, await asyncio.wrap_future(_kernel.submit(Cgroups.find, scratch)))
+    async def open(self, scratch: Path) -> None:
+        self._cgroups = await asyncio.wrap_future(_kernel.submit(Cgroups.find, scratch))
 
     @property
     def memory_cap(self) -> str:
-        return f"cgroup-v{self.cgroups.version}" if self.cgroups else "watchdog"
+        return f"cgroup-v{self._cgroups.version}" if self._cgroups else "watchdog"
 
     def around(self, channel: Channel, isolation: str, *, roomy: bool) -> Fence:
         limits = self._limits
@@ -137,8 +135,8 @@ class Fences:
             disk = 2 * limits.disk_bytes + 4 * MIB
             memory = 2 * limits.memory_bytes + 8 * MIB
             limits = dataclasses.replace(limits, memory_bytes=memory, disk_bytes=disk)
-        return Fence(channel, limits, isolation, self.cgroups)
+        return Fence(channel, limits, isolation, self._cgroups)
 
     async def close(self) -> None:
-        if self.cgroups:
-            await asyncio.wrap_future(_kernel.submit(self.cgroups.close))
+        if self._cgroups:
+            await asyncio.wrap_future(_kernel.submit(self._cgroups.close))

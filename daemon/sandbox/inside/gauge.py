@@ -23,35 +23,31 @@ class Bounds(NamedTuple):
     memory: int
     processes: int
     """0 where they are not limited."""
-    private: bool
-    """The sandbox has a disk in memory, and System V objects, of its own."""
 
 
 class Gauge:
-    def __init__(
-        self,
-        proc: int,
-        pids: Callable[[], list[int]],
-        tell: Callable[[str, str], None],
-        bounds: Bounds,
-        disk: int,
-        kills: int | None,
-    ) -> None:
-        """`kills` is the cgroup's file that counts them. `tell` takes a limit and a program."""
-        self._proc = proc
-        self._use = MemoryUse(proc)
-        self._pids = pids
+    def __init__(self, tell: Callable[[str, str], None]) -> None:
+        """`tell` takes a limit that was reached, and the program that was killed for it."""
         self._tell = tell
-        self._bounds = bounds
-        self._disk = disk
-        self._kills = kills
+        self._kills: int | None = None
         self._kills_told = 0
         self._reached: set[str] = set()
         self._dying: set[int] = set()
-        self._room = bounds.memory
+        self._room = 0
         self._progress = 0
         self._stirred = 0.0
         self._due = _NEVER
+
+    def limit(self, bounds: Bounds, cgroup: list[int]) -> None:
+        """`cgroup` is empty, or the file to join one by and the file that counts its kills."""
+        self._bounds, self._room = bounds, bounds.memory
+        if cgroup:
+            os.write(cgroup[0], b"0")
+            self._kills = os.dup(cgroup[1])
+
+    def watch(self, proc: int, pids: Callable[[], list[int]], disk: int | None) -> None:
+        """With a `disk`, which is in memory, it also has System V objects of its own."""
+        self._proc, self._use, self._pids, self._disk = proc, MemoryUse(proc), pids, disk
 
     def adopt(self, pid: int) -> None:
         """Has the kernel pick this new process, or its children, before the supervisor."""
@@ -79,7 +75,7 @@ class Gauge:
     def check_limits(self) -> None:
         began = time.process_time()
         readings = {pid: self._use.reading(pid) for pid in self._pids()}
-        files = self._check_disk() if self._bounds.private else 0
+        files = 0 if self._disk is None else self._check_disk(self._disk)
         if most := self._bounds.processes:
             # Whoever was refused one has often ended since, and so may its shell.
             count = sum(reading.threads for reading in readings.values())
@@ -110,9 +106,9 @@ class Gauge:
             self._reached.add(limit)
             self._tell(limit, "")
 
-    def _check_disk(self) -> int:
+    def _check_disk(self, fd: int) -> int:
         """Returns what its files take."""
-        disk = os.fstatvfs(self._disk)
+        disk = os.fstatvfs(fd)
         self._mark("disk", not disk.f_bavail or not disk.f_favail)
         return (disk.f_blocks - disk.f_bfree) * disk.f_frsize
 
@@ -122,7 +118,7 @@ class Gauge:
         held = {pid: use.memory_files(pid) for pid in living}
         memfds = {inode: size for sizes in held.values() for inode, size in sizes.items()}
         room = self._bounds.memory - files - sum(memfds.values())
-        if self._bounds.private:
+        if self._disk is not None:
             room -= use.segments()
         self._room = room - sum(readings[pid].resident for pid in living)
         if self._room >= 0:
