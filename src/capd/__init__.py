@@ -33,7 +33,7 @@ from capd.core.lazy import lazy_names as _lazy_names
 from capd.core.version import __version__
 
 if TYPE_CHECKING:
-    from capd import capabilities, evals, graders, harnesses, sync
+    from capd import capabilities, evals, graders, harnesses, rollouts, sync, training
     from capd.client.daemon import Daemon, connect, launch
     from capd.client.session import Session
     from capd.core.answer import Answer
@@ -65,7 +65,9 @@ else:
             "graders": "capd.graders",
             "harnesses": "capd.harnesses",
             "launch": "capd.client.daemon",
+            "rollouts": "capd.rollouts",
             "sync": "capd.sync",
+            "training": "capd.training",
         },
     )
 
@@ -117,5 +119,7 @@ __all__ = [
     "graders",
     "harnesses",
     "launch",
+    "rollouts",
     "sync",
+    "training",
 ]

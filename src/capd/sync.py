@@ -19,7 +19,7 @@ from capd.client import daemon as _daemon
 from capd.core import errors
 from capd.core.opening import Opening
 
-__all__ = ["connect", "evals", "harnesses", "launch"]
+__all__ = ["connect", "evals", "harnesses", "launch", "rollouts"]
 
 _starting = threading.Lock()
 _END = object()
@@ -130,9 +130,10 @@ launch = _blocking(_daemon.launch)
 connect = _blocking(_daemon.connect)
 evals: Any
 harnesses: Any
+rollouts: Any
 
 
 def __getattr__(name: str) -> Any:
-    if name not in ("evals", "harnesses"):
+    if name not in ("evals", "harnesses", "rollouts"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return _Blocking(importlib.import_module(f"capd.{name}"))

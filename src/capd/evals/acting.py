@@ -55,7 +55,7 @@ async def act(
     if isinstance(result, Answer):
         # A model's agent has counted as it went. Any other tells only now.
         budget.spent += max(result.input_tokens + result.output_tokens - transcript.tokens, 0)
-        transcript = Transcript(result.messages, result.input_tokens, result.output_tokens)
+        transcript = Transcript.of(result)
     try:
         if lost.done():
             raise errors.Unavailable(lost.result())
@@ -101,8 +101,7 @@ def _as_answer(returned: object) -> Answer:
     if min(counts) < 0:
         raise ValueError(f"An answer's token counts must not be negative: {counts}.")
     try:
-        json.dumps(returned.messages, allow_nan=False)
+        json.dumps([returned.messages, returned.tools], allow_nan=False)
     except (TypeError, ValueError) as error:
         raise TypeError(f"An answer's messages must be JSON values: {error}.") from None
-    transcript = Transcript(returned.messages, *counts)
-    return transcript.answer(returned.text, str(returned.stop_reason))
+    return Transcript.of(returned).answer(returned.text, str(returned.stop_reason))

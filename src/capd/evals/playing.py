@@ -99,10 +99,8 @@ class Play:
         except errors.Error as error:
             yield {"type": "gap", "error": explain(error)}
         if self.outcome:
-            answer = self.outcome.answer
-            for message in answer.messages:
-                yield {"type": "message", "message": message}
-            yield {"type": "answer", "text": answer.text, "stop_reason": answer.stop_reason}
+            for line in traces.answer_lines(self.outcome.answer):
+                yield line
         if self.grade:
             parts = [vars(part) for part in self.grade.parts]
             yield {"type": "grade", **vars(self.grade), "parts": parts}
