@@ -106,10 +106,12 @@ async def _run(
     async with contextlib.AsyncExitStack() as stack:
         scratch = stack.enter_context(scratch_folder())
         sandboxes = await _open_sandboxes(stack, settings, loaded, limits, scratch)
+        if sandboxes and sandboxes.one_at_a_time:
+            limits = dataclasses.replace(limits, sessions=1)
         openers: dict[str, OpenService] = {}
         for name, capability in loaded.capabilities.items():
             own, vault = scratch / f"of-{name}", loaded.environment.secrets
-            isolated = not settings.unisolated
+            isolated = sandboxes.isolation == "namespaces" if sandboxes else not settings.unisolated
             host = CapabilityHost(name, loaded.file.parent, own, limits, vault, workers, isolated)
             host.scratch.mkdir()
             try:
@@ -196,6 +198,7 @@ async def _open_sandboxes(
         scratch=scratch / "sandboxes",
         hidden=[*environment, *(Path(path).absolute() for path in settings.hide)],
         isolated=not settings.unisolated,
+        least_isolation=loaded.environment.isolation,
     )
     config.scratch.mkdir()
     return await stack.enter_async_context(open_sandboxes(config))

@@ -69,6 +69,11 @@ class Sessions:
             )
         limit = self._facilities.limits.sessions
         if len(self._by_token) >= limit:
+            if (sandboxes := self._facilities.sandboxes) and sandboxes.one_at_a_time:
+                raise errors.DaemonFull(
+                    "The daemon is at its limit of 1 session, which is all that the isolation "
+                    "level landlock allows. Close it, or allow namespaces: `capd doctor` says how."
+                )
             raise errors.DaemonFull(
                 f"The daemon is at its limit of {limit} session{'s' * (limit > 1)}. Close one, or "
                 "raise the limit with --max-sessions or capd.Limits(sessions=)."

@@ -114,12 +114,13 @@ class Browser(Capability):
     def _admit_exposure(self) -> None:
         if self._desktop:  # the policies that guard a window would go into the host's own /etc
             raise errors.Unsupported(
-                "Browser(evaluate=False) cannot keep scripts out of a window without isolation. "
-                "Drop --unisolated, or the browser's desktop= or evaluate=False."
+                "Browser(evaluate=False) cannot keep scripts out of a window without isolation "
+                "by namespaces. Drop --unisolated, allow namespaces (`capd doctor` says how), or "
+                "drop the browser's desktop= or evaluate=False."
             )
         logging.getLogger("capd").warning(
-            "Browser(evaluate=False) is weaker without isolation: the agent is refused evaluate "
-            "and CDP, but its shell can reach Chromium's processes and files."
+            "Browser(evaluate=False) is weaker without isolation by namespaces: the agent is "
+            "refused evaluate and CDP, but its shell can reach Chromium's processes and files."
         )
 
     def _profile_json(self, folder: Path) -> str:

@@ -15,5 +15,7 @@ class SandboxConfig:
     hidden: Sequence[Path]
     """Host paths that no session may see."""
     isolated: bool
+    least_isolation: str | None = None
+    """The weakest level that the environment accepts."""
     cache: Path | None = None
     """Where images and prepared files are kept, if any task has them."""

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import errno
+import logging
 import os
 import sys
 from collections.abc import AsyncIterator, Iterable, Sequence
@@ -20,6 +21,7 @@ from capd.core.errors import (
 )
 from capd.daemon.sandbox import hiding
 from capd.daemon.sandbox.channel import Channel, Refused, descriptors
+from capd.daemon.sandbox.choosing import Choice
 from capd.daemon.sandbox.config import SandboxConfig
 from capd.daemon.sandbox.fork_server import ForkServer
 from capd.daemon.sandbox.inside import linux
@@ -38,16 +40,6 @@ _VARIABLES = {
     "TAR_OPTIONS": "--no-same-owner",  # the sandbox has no other owner to give files to
     "EMAIL": f"root@{HOSTNAME}",  # lets git commit, and yields to any configured address
 }
-_HOW_TO_ALLOW = """\
-capd cannot isolate sessions here ({reason}). It needs Linux 5.12 or later, and the right to \
-make user namespaces:
-- In Docker or Podman, run with `--security-opt seccomp=docker/seccomp.json` (the profile that \
-comes with capd), `--security-opt apparmor=unconfined`, and /proc unmasked: \
-`--security-opt systempaths=unconfined` (Podman: `--security-opt unmask=ALL`).
-- On Ubuntu 23.10 and later: `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`.
-- If `sysctl user.max_user_namespaces` says 0: `sudo sysctl user.max_user_namespaces=15000`.
-Or pass `--unisolated` (in Python, `unisolated=True`) to run without isolation: agents can then do \
-all that the daemon's user can, and scores cannot be trusted."""
 _SHORTAGES = (errno.ENOSPC, errno.ENOMEM, errno.EAGAIN, errno.EMFILE, errno.ENFILE)
 
 
@@ -84,6 +76,11 @@ class Sandboxes:
     @property
     def isolation(self) -> str:
         return self._level.name
+
+    @property
+    def one_at_a_time(self) -> bool:
+        """Whether sessions would be within each other's reach, on one network and /workspace."""
+        return self.isolation == "landlock"
 
     @property
     def user(self) -> tuple[int, int] | None:
@@ -123,14 +120,26 @@ class Sandboxes:
     async def _start(self) -> None:
         self._stage.mkdir()
         self._stage.chmod(0o711)
-        self._server = ForkServer()  # it loads while the host is surveyed
-        if self._config.isolated:
-            self._level = await asyncio.to_thread(Namespaces, self._config, self._stage)
-        try:
-            await self._level.prepare(self._server)
-            self._spares.add(Base(), await self._build(Order()))
-        except Refused as refusal:
-            raise Unsupported(_HOW_TO_ALLOW.format(reason=refusal)) from None
+        choice = Choice(self._config)
+        for name, make_level in choice.levels.items():
+            self._server = ForkServer()  # it loads while the host is surveyed
+            try:
+                self._level = await asyncio.to_thread(make_level, self._config, self._stage)
+                await self._level.prepare(self._server)
+                first = await self._build(Order())
+                break
+            except Refused as refusal:
+                choice.refused(name, refusal)
+                await self._server.close()
+                self._level.close()
+                self._level = Unisolated(self._config, self._stage)  # nothing more to close
+        else:
+            raise choice.failure()
+        if self.one_at_a_time:
+            logging.getLogger("capd").warning(choice.caveat())
+            await asyncio.gather(self._spares.close(), first.close())  # one would take /workspace
+        else:
+            self._spares.add(Base(), first)
 
     async def _close(self) -> None:
         self._closed = True

@@ -256,7 +256,7 @@ class SessionSandbox:
             raise InvalidArgument(f"A port is a number from 1 to 65535, not {port}.")
         for family, host in _LOOPBACKS:
             with contextlib.suppress(Refused, OSError), contextlib.ExitStack() as on_failure:
-                (fd,) = await self._open("open_socket", int(family))
+                (fd,) = await self._open("open_socket", int(family), port)
                 stream = on_failure.enter_context(socket.socket(fileno=fd))
                 stream.setblocking(False)
                 await asyncio.get_running_loop().sock_connect(stream, (host, port))

@@ -49,7 +49,7 @@ class Supervisor:
             "keep_files": lambda *arguments: [disk.keep(self._given[0], *arguments)],
             "open_namespaces": lambda: [os.dup(fd) for fd in self._namespaces],
             "open_pty": self._open_pty,
-            "open_socket": lambda family: [socket.socket(family).detach()],
+            "open_socket": lambda family, port=None: [socket.socket(family).detach()],
         }
 
     def run(self) -> None:
@@ -117,8 +117,7 @@ class Supervisor:
         proc = os.open("/proc", _FOLDER)
         self._terminals = os.open("/dev/pts" if self._plan else "/dev", _FOLDER)
         os.dup2(0, 2)  # the daemon's log is not for the session's programs
-        jobs = self._jobs = Jobs(proc, self._tag_key)
-        files = self._files = Files(proc, workspace)
+        jobs, files = self._jobs, self._files = self._equip(proc, workspace)
         served: list[Callable[..., Any]] = [
             *(jobs.signal_group, jobs.start_job, jobs.kill_start, jobs.kill_job, jobs.kill_agent),
             *(files.stat, files.list_folder, files.make_folder, files.make_link),
@@ -133,6 +132,9 @@ class Supervisor:
             begin_write=lambda *arguments: [files.begin_write(*arguments)],
             connect=lambda path: [files.connect(path)],
         )
+
+    def _equip(self, proc: int, workspace: str) -> tuple[Jobs, Files]:
+        return Jobs(proc, self._tag_key), Files(proc, workspace)
 
     def _spawn(
         self, start: int, argv: list[str], env: dict[str, str], cwd: str, agent: bool, tty: bool

@@ -121,6 +121,8 @@ def _notes(run: Run) -> Iterator[str]:
         yield f"Tokens: {read:,} in, {written:,} out"
     if run.isolation == "none":
         yield "Isolation: none. The agent could reach this machine, the grader included."
+    elif run.isolation == "landlock":
+        yield "Isolation: landlock, which is weaker than namespaces: see docs/isolation.md."
     yield f"Run folder: {_short_path(run)}"
 
 

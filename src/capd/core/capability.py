@@ -138,7 +138,7 @@ class Host(Protocol):
 
     @property
     def isolated(self) -> bool:
-        """False under `--unisolated`, where sandboxes hide nothing from each other."""
+        """Whether sandboxes have namespaces, and so a system and a /tmp of their own."""
 
     @property
     def secrets(self) -> Vault:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from capd.core import errors
 from capd.core.capability import Capability
@@ -53,6 +53,7 @@ class Environment:
         *,
         limits: Limits | None = None,
         secrets: Iterable[str] | Mapping[str, str] = (),
+        isolation: Literal["namespaces", "landlock"] | None = None,
     ) -> None:
         """`secrets` names variables of the daemon's that no agent and no trace may show."""
         if not isinstance(name, str) or not name.strip():
@@ -61,6 +62,12 @@ class Environment:
             )
         if not isinstance(limits, Limits | None):
             raise errors.InvalidArgument(f"limits= takes a capd.Limits(...), not {limits!r}.")
+        if isolation not in (None, "namespaces", "landlock"):
+            raise errors.InvalidArgument(
+                f'isolation= is the weakest level to accept, "namespaces" or "landlock", '
+                f"not {isolation!r:.80}."
+            )
+        self.isolation = isolation
         self.name = name
         self.limits = limits or Limits()
         self._capabilities = _by_name(capabilities)
