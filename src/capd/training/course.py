@@ -42,13 +42,14 @@ class Course:
         self._pending: concurrent.futures.Future[Any] | None = None
 
     async def run(self, start: int) -> tuple[int, evals.Run, evals.Run]:
-        """The last step, and the evals before and after. Until `start` is loaded, the model is the base."""
+        """The last step, and the evals before and after."""
         sizes = {"tasks": len(self.schedule.rows), "held_out": len(self.schedule.held_out)}
+        if self.server and not start:
+            await self._announce(0)  # so that a server which takes no adapter fails now
         self._tell("start", {"step": start, "device": str(self.model.device), **sizes})
         if not start:
-            await self._announce(0)  # so a server that cannot load adapters fails now
             await self._calibrate()
-        before = await self._evaluate(0)
+        before = await self._evaluate(0)  # no checkpoint has been loaded yet
         if start < self.settings.steps:
             await self._fit(start)
         else:
@@ -76,6 +77,7 @@ class Course:
         line = {"step": step, **self._figures, **figures, "seconds": seconds}
         self.folder.record(line, self._groups)
         if step % self.settings.save_every == 0:
+            self._wait(self._announce(step))
             self._plot()
         self._loop.call_soon_threadsafe(self._tell, "step", line)
 

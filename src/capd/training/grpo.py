@@ -66,7 +66,7 @@ def fit(
         disable_dropout=True,
         use_cpu=not on_gpu,
         bf16=on_gpu and model.dtype == torch.bfloat16,
-        gradient_checkpointing=on_gpu,
+        activation_checkpointing=on_gpu,
         dataloader_pin_memory=False,
         logging_steps=1,
         save_steps=settings.save_every,

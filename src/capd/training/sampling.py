@@ -100,7 +100,7 @@ class LocalSampler:
                     row.logprobs += logprob
             if not (going := [at for at, row in enumerate(rows) if not row.ended]):
                 return
-            cache = output.past_key_values
+            cache = output.cache
             if can_shrink and len(going) < len(rows):
                 cache.batch_select_indices(torch.tensor(going, device=ids.device))
                 rows, ids, mask = [rows[at] for at in going], ids[going], mask[going]
@@ -109,6 +109,6 @@ class LocalSampler:
                 input_ids=ids,
                 attention_mask=mask,
                 position_ids=mask.sum(1, keepdim=True) - 1,
-                past_key_values=cache,
+                cache=cache,
                 use_cache=True,
             )

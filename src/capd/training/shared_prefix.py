@@ -25,7 +25,7 @@ def forward(
         shared = next((at for at, ids in columns if len(set(ids)) > 1), min(map(len, prompts)) - 1)
     if shared:
         prefix = torch.tensor([prompts[0][:shared]], device=device)
-        cache = model(input_ids=prefix, use_cache=True, logits_to_keep=1).past_key_values
+        cache = model(input_ids=prefix, use_cache=True, logits_to_keep=1).cache
         cache.batch_repeat_interleave(len(prompts))
     width = max(map(len, prompts))
     padded = [([0] * (width - len(prompt)), prompt[shared:]) for prompt in prompts]
@@ -37,7 +37,7 @@ def forward(
         input_ids=ids,
         attention_mask=mask,
         position_ids=(mask.cumsum(1) - 1).clamp(min=0)[:, shared:],
-        past_key_values=cache,
+        cache=cache,
         use_cache=True,
         logits_to_keep=keep,
     )
