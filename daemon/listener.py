@@ -54,12 +54,12 @@ def read_tls(
     return ServerTLS(*read_identity(cert, key), authorities)
 
 
-class _Health(health.aio.HealthServicer):  # type: ignore[misc, name-defined]
+class _Health(health.aio.HealthServicer):
     """It needs no token, so its streams have a bound of their own."""
 
     _watching = 0
 
-    async def Watch(self, request: object, context: Context) -> None:
+    async def Watch(self, request: Any, context: Any) -> None:
         if self._watching >= _MAX_HEALTH_WATCHERS:
             await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "Too many watch. Use Check.")
         self._watching += 1

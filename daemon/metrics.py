@@ -71,7 +71,7 @@ class Metrics(Watcher, Collector):
         except OSError as error:
             raise cannot_listen(address, error, "--metrics") from None
         server.RequestHandlerClass.timeout = 10  # type: ignore[attr-defined]
-        server.handle_error = lambda *_: None  # type: ignore[method-assign, assignment]
+        server.handle_error = lambda *_: None  # type: ignore[method-assign]
         try:
             yield f"http://{address.host}:{server.server_port}/metrics"
         finally:
@@ -102,7 +102,9 @@ class Metrics(Watcher, Collector):
     async def _present(self) -> list[Metric]:
         sessions = self._sessions
         listed = sessions.listed()
-        states = [one.play.state if one.play else SessionInfo.STATE_OPEN for one in listed]
+        states: list[int] = [
+            one.play.state if one.play else SessionInfo.STATE_OPEN for one in listed
+        ]
         by_state = GaugeMetricFamily("capd_sessions", "Open sessions.", labels=["state"])
         for name, state in SessionInfo.State.items():
             by_state.add_metric([name.removeprefix("STATE_").lower()], states.count(state))

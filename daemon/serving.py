@@ -19,7 +19,6 @@ from capd.core.address import Address
 from capd.core.capability import OpenService
 from capd.core.limits import Limits
 from capd.core.sandbox import SandboxNeeds
-from capd.core.tls import KEY_VARIABLE
 from capd.core.tokens import TOKEN_FILE_VARIABLE, TOKEN_VARIABLE, checked_token
 from capd.daemon.daemon_service import DaemonService
 from capd.daemon.gateways import Gateways
@@ -151,10 +150,12 @@ async def _run(
 
 def _secret_files(settings: Settings) -> list[str]:
     """The daemon's own, and those of a client that launched it."""
-    theirs = os.environ.pop(TOKEN_FILE_VARIABLE, None), os.environ.get(KEY_VARIABLE)
-    named = (settings.token_file, settings.tls_key, settings.tls_cert, *theirs)
-    # A certificate's file may hold its key too.
-    named += (os.environ.get("CAPD_TLS_CERT"),)
+    named = (
+        settings.token_file,
+        settings.tls_key or settings.tls_cert,
+        os.environ.pop(TOKEN_FILE_VARIABLE, None),
+        os.environ.get("CAPD_TLS_KEY") or os.environ.get("CAPD_TLS_CERT"),
+    )
     return [os.path.abspath(path) for path in named if path and os.path.isfile(path)]
 
 

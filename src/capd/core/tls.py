@@ -8,8 +8,6 @@ from typing import NoReturn, Self
 from capd.core.errors import InvalidArgument
 from capd.core.tokens import read_small_file
 
-KEY_VARIABLE = "CAPD_TLS_KEY"
-
 
 @dataclass(frozen=True, kw_only=True)
 class TLS:
