@@ -12,11 +12,15 @@ from capd.capabilities import Shell
 env = capd.Environment("notes", [Shell()])
 
 NAMES = """
-    anchor apple attic barn basket bicycle boat bridge cabin camera candle castle cellar chair
-    clock cloud coat desk drum engine farm fence forest garage garden gate guitar hammer harbor
-    horse island jacket kettle king kitchen ladder lake lamp library locker market mirror office
-    oven piano pillow queen radio river rocket safe school shed shop station suitcase table tower
-    train truck
+    anchor apple attic bakery bank barn basement basket bell bench bicycle boat book bottle box
+    bridge bus cabin cabinet camera candle castle cave cellar chair chest church clock closet
+    cloud coat computer cottage crate cupboard desk drawer drum elevator engine factory farm fence
+    forest freezer fridge gallery garage garden gate guitar gym hall hammer hangar harbor horse
+    hospital hotel house hut island jacket kettle king kiosk kitchen lab ladder lake lamp laptop
+    library lighthouse lobby locker mailbox market mill mirror motel museum office oven palace
+    pantry park phone piano pillow pool porch printer queen radio river rocket roof safe school
+    shed shelter ship shop stable stadium station studio suitcase table tablet temple tent theater
+    tower train truck tunnel van vault
 """.split()  # noqa: SIM905
 QUESTIONS = [
     "What is the {} code?",

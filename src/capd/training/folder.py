@@ -72,6 +72,8 @@ class Folder:
                 folder.mkdir(exist_ok=True)
                 for stale in [p for n, p in _numbered(folder) if n > step] + [*folder.glob(".*")]:
                     _remove(stale)
+            if self.adapter.is_symlink() and not self.adapter.exists():
+                self.adapter.unlink()
             kept = [line for line in self.metrics() if line["step"] <= step]
             disk.replace(self._metrics, b"".join(map(disk.json_line, kept)))
             return step
