@@ -42,6 +42,12 @@ class Host:
             self.plant(f"opt/drivers/{number}.so", "driver\n")
         self.plant("tmp/left-by-someone", SECRET)
         self.plant("opt/home/.ssh/id", SECRET)
+        self.variables = {"TMPDIR": str(self.folder / "tmp")}
+        self.root = self.folder / "root"
+        if kind in ("plain", "wired"):
+            self.root.mkdir()
+            (self.folder / "tmp").chmod(0o1777)
+            self.variables = {}
 
     def plant(self, name, text, mode=0o644):
         """Makes a file that belongs to the daemon's user. `opt/` is the daemon's /opt."""
@@ -55,19 +61,24 @@ class Host:
         return path
 
     async def start(self, *options):
+        return await self.run("serve", "/opt/env/env.py", "--listen", "127.0.0.1:0", *options)
+
+    async def run(self, *arguments):
+        """Starts a command of capd's."""
         machine = [sys.executable, Path(__file__).with_name("machine.py"), self.kind]
-        serve = [*CAPD, "serve", "/opt/env/env.py", "--listen", "127.0.0.1:0", *options]
+        command = [*CAPD, *arguments]
         env = {
             "PATH": os.environ["PATH"],
             "HOME": "/opt/home",
             "XDG_CACHE_HOME": str(self.cache),
-            "TMPDIR": str(self.folder / "tmp"),
             "CAPD_TOKEN": TOKEN,
             "API_KEY": SECRET,
+            **{name: os.environ[name] for name in ("PYTHONPATH",) if name in os.environ},
+            **self.variables,
         }
         pipe = asyncio.subprocess.PIPE
         return await asyncio.create_subprocess_exec(
-            *machine, self.folder / "opt", *serve, env=env, cwd="/", stdout=pipe, stderr=pipe
+            *machine, self.folder / "opt", *command, env=env, cwd="/", stdout=pipe, stderr=pipe
         )
 
     @contextlib.asynccontextmanager
@@ -76,12 +87,14 @@ class Host:
         try:
             url = re.search(r" at (\S+)", (await process.stdout.readline()).decode())
             assert url, (await process.stderr.read()).decode()
-            async with capd.connect(url[1], token=TOKEN) as daemon:
+            self.process = process
+            url = url[1].replace("unix:/tmp", f"unix:{self.folder}/tmp")
+            async with capd.connect(url, token=TOKEN) as daemon:
                 yield daemon
         finally:
             with contextlib.suppress(ProcessLookupError):
                 process.terminate()
-            await process.communicate()
+            self.said = (await process.communicate())[1].decode()
 
     def __enter__(self):
         return self

@@ -9,16 +9,21 @@ user       an ordinary user
 refusing   an ordinary user who may make no user namespace
 plain      root as under a plain `docker run`: Docker's capabilities, a filter that refuses
            namespaces, and a root folder and /tmp of its own (FOLDER/../root and FOLDER/../tmp)
+wired      the same, on a network of its own, whose one other device leads to the command's stdin
 """
 
+import contextlib
 import ctypes
+import fcntl
 import os
+import socket
 import struct
 import sys
 from pathlib import Path
 
 USER_ID = 54321 if os.geteuid() == 0 else os.geteuid()
 _NEW_MOUNTS, _NEW_IPC, _NEW_USER, _NEW_ANYTHING = 0x20000, 0x8000000, 0x10000000, 0x7E020000
+_NEW_NETWORK = 0x40000000
 _BIND, _RECURSIVE, _PRIVATE = 1 << 12, 1 << 14, 1 << 18
 _DROP_CAPABILITY, _SYS_ADMIN = 24, 21
 _DOCKER_CAPABILITIES = 0xA80425FB
@@ -74,6 +79,21 @@ def enter_own_root(folder):
     os.chdir("/")
 
 
+def enter_own_network():
+    call("unshare", _NEW_NETWORK)
+    with contextlib.suppress(FileNotFoundError):  # or the kernel sends packets of its own
+        Path("/proc/sys/net/ipv6/conf/default/disable_ipv6").write_text("1")
+    device = os.open("/dev/net/tun", os.O_RDWR | os.O_NONBLOCK)
+    os.dup2(device, 0)
+    fcntl.ioctl(device, 0x400454CA, struct.pack("16sH22x", b"out", 0x1001))  # TUNSETIFF
+    with socket.socket() as handle:
+        for request, address in ((0x8916, "192.0.2.1"), (0x891C, "255.255.255.0")):
+            setting = struct.pack("16sH2x4s16x", b"out", socket.AF_INET, socket.inet_aton(address))
+            fcntl.ioctl(handle, request, setting)
+        for name in (b"lo", b"out"):
+            fcntl.ioctl(handle, 0x8914, struct.pack("16sH22x", name, 1))  # IFF_UP
+
+
 def refuse_namespaces():
     clone, unshare = _CLONE_AND_UNSHARE[os.uname().machine]
     load, if_equal, if_any_bit, give = 0x20, 0x15, 0x45, 0x06
@@ -115,7 +135,9 @@ def main(kind, opt, *command):
         for path in ("/etc/hosts", "/opt/volume", "/opt/drivers/0.so"):
             mount(path, path, flags=_BIND)
         call("prctl", _DROP_CAPABILITY, _SYS_ADMIN, 0, 0, 0)
-    if kind == "plain":
+    if kind == "wired":
+        enter_own_network()
+    if kind in ("plain", "wired"):
         call("unshare", _NEW_IPC)
         enter_own_root(Path(opt).parent)
         refuse_namespaces()

@@ -16,6 +16,31 @@ async def test_refused_namespaces_stop_the_daemon_with_advice():
     assert "Traceback" not in message
     for advice in ("seccomp", "apparmor_restrict", "max_user_namespaces", "--unisolated"):
         assert advice in message
+    assert "landlock" in message
+    assert "only root" in message
+
+
+@pytest.mark.parametrize(
+    ("kind", "demand", "forced", "options", "remedy"),
+    [
+        ("refusing", "'namespaces'", "", [], "seccomp="),
+        *([("plain", "'namespaces'", "", [], "seccomp=")] if "root" in KINDS else []),
+        ("user", "'namespaces'", "landlock", [], "Unset CAPD_ISOLATION"),
+        ("user", "'landlock'", "", ["--unisolated"], "Drop --unisolated"),
+        ("user", "None", "landlock", [], "only root"),
+        ("user", "None", "landlok", [], "namespaces or landlock, not 'landlok'"),
+        ("user", "'strong'", "", [], "weakest level to accept"),
+    ],
+)
+async def test_a_level_that_cannot_be_had_stops_the_daemon(kind, demand, forced, options, remedy):
+    with Host(kind) as host:
+        host.plant("opt/env/env.py", ENV.replace(")])", f")], isolation={demand})"))
+        host.variables["CAPD_ISOLATION"] = forced
+        process = await host.start(*options)
+        message = (await process.communicate())[1].decode()
+    assert process.returncode != 0
+    assert "Traceback" not in message
+    assert remedy in message
 
 
 async def test_an_unisolated_daemon_says_so_and_still_clears_up():

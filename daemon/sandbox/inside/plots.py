@@ -8,6 +8,7 @@ plot's by its owner, so a /workspace that somebody else made is never moved or w
 """
 
 import contextlib
+import errno
 import fcntl
 import os
 import re
@@ -81,6 +82,8 @@ def open_workspace(plot: str) -> int:
 def claim_workspace(plot: str) -> None:
     os.mkdir(f"{plot}/{_CLAIM}")
     _settle(os.path.dirname(plot))
+    if os.path.exists(f"{plot}/workspace"):
+        raise OSError(errno.EEXIST, f"somebody has made {WORKSPACE} since the daemon started")
 
 
 def sweep(base: str) -> None:
