@@ -8,7 +8,7 @@ from capd.core import errors
 from capd.daemon.session import LiveSession
 
 _MAX_HELD = 1200  # above a session's limit on calls, plus the lanes that a client keeps idle
-_SWEEP_SECONDS = 30
+_SWEEP_SECONDS = 10
 
 
 class Hold:

@@ -9,6 +9,11 @@ class Relay:
         self._port = int(url.rpartition(":")[2])
         self._writers = []
         self.accepted = 0
+        self.cuts = 0
+        self.cut_after = None
+        """If set, it gives how many more bytes pass before each cut."""
+        self._budget = 0
+        self._muted = set()
         self._flowing = asyncio.Event()
         self._flowing.set()
 
@@ -23,11 +28,22 @@ class Relay:
         self._flowing.set()
 
     def cut(self):
+        self.cuts += 1
         while self._writers:
             self._writers.pop().transport.abort()
 
     def stall(self):
         self._flowing.clear()
+
+    def flow(self):
+        self._flowing.set()
+
+    def mute(self):
+        """The present connections lose all that they carry, as when a NAT forgets them."""
+        self._muted.update(self._writers)
+
+    def refuse_new(self):
+        self._server.close()
 
     async def _accept(self, reader, writer):
         self.accepted += 1
@@ -39,6 +55,13 @@ class Relay:
         with contextlib.suppress(OSError):
             while data := await reader.read(1 << 16):
                 await self._flowing.wait()
+                if writer in self._muted:
+                    continue
                 writer.write(data)
                 await writer.drain()
-        writer.close()
+                self._budget -= len(data)
+                if self.cut_after and self._budget < 0:
+                    self._budget = self.cut_after()
+                    self.cut()
+        if writer not in self._muted:
+            writer.close()
