@@ -1,0 +1,1 @@
+from tests.evals.conftest import elsewhere  # noqa: F401 - a fixture

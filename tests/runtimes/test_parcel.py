@@ -1,0 +1,40 @@
+"""What is sent to Ray's nodes."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from capd.core import errors
+from capd.evals.runtimes.ray import parcel
+
+
+def make(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(name)
+
+
+def test_a_folder_arrives_without_what_is_private_or_made_here(tmp_path):
+    folder = tmp_path / "env"
+    kept = ["env.py", "work/.git/HEAD", "work/run.sh", "work/é \n.txt"]
+    left = [".env", ".git/HEAD", "venv/pyvenv.cfg", "old/run.json", "old/episodes.jsonl", "out/x"]
+    make(folder, *kept, *left)
+    (folder / "work/run.sh").chmod(0o755)
+    (folder / "work/empty").mkdir()
+    (folder / "data").symlink_to("/usr")
+    os.mkfifo(folder / "pipe")
+    parcel.unpack(parcel.pack([folder], [], {folder / "out"}), tmp_path / "node")
+    there = parcel.beneath(tmp_path / "node", folder)
+    assert sorted(os.listdir(there)) == ["data", "env.py", "work"]
+    assert [(there / name).read_text() for name in kept] == kept
+    assert (there / "work/run.sh").stat().st_mode & 0o777 == 0o755
+    assert (there / "work/empty").is_dir()
+    assert (there / "data").readlink() == Path("/usr")
+
+
+def test_a_huge_folder_is_refused_with_its_largest_part(tmp_path):
+    make(tmp_path, "env.py", "weights/model.bin")
+    os.truncate(tmp_path / "weights/model.bin", parcel.MAX_BYTES)
+    with pytest.raises(errors.LimitExceeded, match="much of it in weights"):
+        parcel.pack([tmp_path], [], ())
