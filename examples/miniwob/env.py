@@ -3,7 +3,7 @@
 import json
 from importlib import metadata
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from references import REFERENCES, Page
 
@@ -29,6 +29,9 @@ class Episode(capd.Task):
 
     mode: Literal["train", "test"] = "train"
     _page: Path
+
+    # For `capd check`. These are the benchmark's pages, and `capd ladder` measures their floor.
+    check_allows: ClassVar = {"random": "a lucky click wins many of these small pages"}
 
     async def setup(self, s):
         script = f"{(HERE / 'episode.js').read_text()}playOnce({self.seed}, '{self.mode}');"

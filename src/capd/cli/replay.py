@@ -1,7 +1,7 @@
 """`capd replay`."""
 
 import argparse
-import asyncio
+import json
 import sys
 from typing import TYPE_CHECKING
 
@@ -15,15 +15,51 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     replay_options.add_arguments(parser)
-    parser.add_argument("--video", action="store_true", help="also write RUN/videos/ID.mp4")
+    add = parser.add_argument
+    add("--video", action="store_true", help="also write RUN/videos/ID.mp4")
+    add("--parallel", type=int, metavar="N", help="episodes at once (one for each core, up to 8)")
+    add("--unisolated", action="store_true", help="run the agent's commands with no sandbox")
+    add("--json", action="store_true", help="print each episode's result as JSON")
 
 
 def main(args: argparse.Namespace) -> int:
-    async def replay() -> int:
-        async with replay_options.opened(args) as (replayer, episodes):
-            return await replay_all(replayer, episodes, args.video, args.camera)
+    return replay_options.run(_replay(args))
 
-    return replay_options.run(replay())
+
+async def _replay(args: argparse.Namespace) -> int:
+    from capd.cli.eval_display import printable
+    from capd.evals.replaying import Replayed, replay
+
+    run, episodes = replay_options.chosen(args)
+    if (args.camera or args.robot) and not args.video:
+        raise errors.InvalidArgument("--camera and --robot choose what --video films.")
+    with replay_options.progress(len(episodes)) as advance:
+
+        def tell(result: Replayed) -> None:
+            if result.status != "same":
+                print(printable(str(result)), file=sys.stderr)
+            advance(result)
+
+        results = await replay(
+            run,
+            args.target,
+            episodes=episodes,
+            parallel=args.parallel,
+            live=args.live,
+            unisolated=args.unisolated,
+            on_episode=tell,
+        )
+    same = [result.episode for result in results if result.status == "same"]
+    if args.json:
+        report = {"format": 1, "folder": str(run.folder), "episodes": [vars(r) for r in results]}
+        print(json.dumps(report), flush=True)
+    else:
+        print(f"{len(same)} of {len(results)} episodes replayed as they were recorded.", flush=True)
+    status = int(len(same) < len(results))
+    if args.video:
+        async with replay_options.opened(args) as (replayer, with_robot):
+            status |= await replay_all(replayer, with_robot, True, args.camera)
+    return status
 
 
 async def replay_all(
@@ -32,34 +68,28 @@ async def replay_all(
     """Reports on stderr. Gives 1 if some episode did not replay as it was recorded."""
     from capd.cli.eval_display import printable
     from capd.evals.robot.video import render_video
+    from capd.evals.sparing import each
 
-    waiting, failures = iter(episodes), 0
+    failures = 0
 
-    async def work() -> None:
+    async def work(episode: "Episode") -> None:
         nonlocal failures
-        for episode in waiting:
-            try:
-                if video:
-                    await render_video(replayer, episode, cameras=cameras)
-                else:
-                    async with replayer.open(episode) as replay:
-                        async for _ in replay.moments(cameras=[]):
-                            pass
-            except (errors.NotFound, errors.Unavailable, errors.Unsupported):
-                raise  # as it would for every episode
-            except errors.Error as error:
-                failures += 1
-                print(f"{episode.id}: {printable(str(error))}", file=sys.stderr)
-            advance(episode)
+        try:
+            if video:
+                await render_video(replayer, episode, cameras=cameras)
+            else:
+                async with replayer.open(episode) as replay:
+                    async for _ in replay.moments(cameras=[]):
+                        pass
+        except (errors.NotFound, errors.Unavailable, errors.Unsupported):
+            raise  # as it would for every episode
+        except errors.Error as error:
+            failures += 1
+            print(f"{episode.id}: {printable(str(error))}", file=sys.stderr)
+        advance(episode)
 
     with replay_options.progress(len(episodes)) as advance:
-        workers = [asyncio.create_task(work()) for _ in range(replayer.parallel)]
-        try:
-            await asyncio.gather(*workers)
-        finally:
-            for worker in workers:
-                worker.cancel()
-            await asyncio.wait(workers)
+        await each(episodes, work, replayer.parallel)
     videos = f" Videos: {replayer.run.folder / 'videos'}" if video else ""
     matched = f"{len(episodes) - failures} of {len(episodes)}"
     print(f"{matched} episodes replayed as they were recorded.{videos}", file=sys.stderr)

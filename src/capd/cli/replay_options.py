@@ -1,15 +1,18 @@
-"""What `capd replay` and `capd export` share: which episodes of which run, and on what."""
+"""What `capd replay` and `capd export` share: which episodes of which run, and on what.
+
+`check` and `ladder` run and print as they do.
+"""
 
 import argparse
 import contextlib
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from capd.core import errors
 
 if TYPE_CHECKING:
-    from capd.evals.results import Episode
+    from capd.evals.results import Episode, Run
     from capd.evals.robot import Replayer
 
 
@@ -22,25 +25,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--camera", action="append", metavar="NAME", help="may be repeated (every camera)")
     add("--target", help="the environment file or a daemon's URL (the run's own file)")
     add("--robot", metavar="NAME", help="which, if the environment has several")
-    add("--live", action="store_true", help="allow a robot on the live clock, which will move")
+    add("--live", action="store_true", help="allow a physical or live robot, which will move")
 
 
-@contextlib.asynccontextmanager
-async def opened(args: argparse.Namespace) -> AsyncIterator[tuple["Replayer", list["Episode"]]]:
+def chosen(args: argparse.Namespace) -> tuple["Run", list["Episode"]]:
     from capd.evals.folder import load
+    from capd.evals.replaying.replayer import choose
 
     run = load(args.run)
-    known = {episode.id: episode for episode in run.episodes}
-    for name in set(args.episode or ()) - known.keys():
-        raise errors.unknown("episode", name, known)
-    episodes = [known[name] for name in dict.fromkeys(args.episode or ())]
-    episodes = episodes or [episode for episode in run.episodes if episode.status == "graded"]
+    episodes = choose(run, args.episode)
     if args.min_reward is not None:
         episodes = [e for e in episodes if e.reward is not None and e.reward >= args.min_reward]
     if args.max_reward is not None:
         episodes = [e for e in episodes if e.reward is not None and e.reward <= args.max_reward]
     if not episodes:
         raise errors.InvalidArgument(f"{args.run} has no graded episode that fits.")
+    return run, episodes
+
+
+@contextlib.asynccontextmanager
+async def opened(args: argparse.Namespace) -> AsyncIterator[tuple["Replayer", list["Episode"]]]:
+    run, episodes = chosen(args)
     try:
         from capd.evals.robot import replaying
     except ModuleNotFoundError:
@@ -52,7 +57,7 @@ async def opened(args: argparse.Namespace) -> AsyncIterator[tuple["Replayer", li
 
 
 @contextlib.contextmanager
-def progress(total: int) -> Iterator[Callable[["Episode"], None]]:
+def progress(total: int) -> Iterator[Callable[[object], None]]:
     from rich.console import Console
     from rich.progress import Progress
 
@@ -60,7 +65,13 @@ def progress(total: int) -> Iterator[Callable[["Episode"], None]]:
         console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
     ) as display:
         bar = display.add_task("Replaying", total=total)
-        yield lambda episode: display.advance(bar)
+        yield lambda done: display.advance(bar)
+
+
+def show(text: str, stdout: TextIO) -> None:
+    """Prints a result, whatever the terminal's encoding lacks."""
+    encoded = text.encode(stdout.encoding, "backslashreplace")
+    print(encoded.decode(stdout.encoding), file=stdout, flush=True)
 
 
 def run(work: Coroutine[Any, Any, int]) -> int:

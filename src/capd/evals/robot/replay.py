@@ -14,9 +14,11 @@ import numpy as np
 from capd.capabilities.robot.client import Observation, RobotClient, Step
 from capd.capabilities.robot.spaces import RobotSpec
 from capd.client.daemon import Daemon
+from capd.client.session import Session
 from capd.core import errors
 from capd.core.limits import MIB, require_positive
-from capd.evals import folder, runner
+from capd.evals import folder
+from capd.evals.replaying.replayer import reach_again
 from capd.evals.results import Episode, Run
 from capd.evals.robot import recording
 
@@ -37,6 +39,13 @@ class Moment:
     reward: float = 0.0
 
 
+class Diverged(errors.WrongState):
+    """A replay is not what was recorded."""
+
+    step: int
+    how: str
+
+
 class Replay:
     """One episode, set up again and ready to be played once."""
 
@@ -49,6 +58,24 @@ class Replay:
         self._recorded = recorded
         self._playing: deque[asyncio.Task[Step]] = deque()
         self._begun = False
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def of(
+        cls, run: Run, episode: Episode, session: Session, name: str
+    ) -> AsyncIterator["Replay"]:
+        """For the robot of that name, in a session where the episode's task has just started."""
+        robot = cast(RobotClient, session[name])
+        spec, set_up = await robot.spec(), (await robot.state()).steps
+        try:
+            recorded = await asyncio.to_thread(recording.read, run.trace(episode), name, set_up)
+        except errors.WrongState as error:
+            raise errors.WrongState(f"{episode.id} cannot be replayed: {error}.") from None
+        replay = cls(episode, spec, robot, recorded)
+        try:
+            yield replay
+        finally:
+            await replay._stop()
 
     def cameras(self, wanted: Iterable[str] | None = None) -> list[str]:
         """Those names, checked, or every camera's."""
@@ -77,9 +104,9 @@ class Replay:
             yield Moment(observation, step.action, step.reward)
             observation, taken = step.observation, taken + 1
             if part := _differing(recorded.states.get(taken, {}), observation):
-                raise self._diverged(f"{part!r} differs after step {taken}")
+                raise self._diverged(taken, f"{part!r} differs after step {taken}")
         if taken < len(recorded.actions):
-            raise self._diverged(f"it ends after {taken} of {len(recorded.actions)} steps")
+            raise self._diverged(taken, f"it ends after {taken} of {len(recorded.actions)} steps")
         yield Moment(observation)
 
     async def _steps(self, length: int, cameras: list[str], every: int) -> AsyncIterator[Step]:
@@ -106,11 +133,13 @@ class Replay:
             task.cancel()
         await asyncio.gather(*self._playing, return_exceptions=True)
 
-    def _diverged(self, how: str) -> errors.WrongState:
-        return errors.WrongState(
+    def _diverged(self, step: int, how: str) -> Diverged:
+        error = Diverged(
             f"The replay of {self._episode.id} is not what was recorded: {how}. The environment "
             "has changed, or its seed does not decide all that happens in it."
         )
+        error.step, error.how = step, how
+        return error
 
 
 class Replayer:
@@ -136,19 +165,8 @@ class Replayer:
         """Starts the episode's task in a new session that has its seed."""
         async with self._daemon.session(episode.seed) as session:
             await session.start(episode.task, episode.args)
-            robot = cast(RobotClient, session[self._robot])
-            spec, set_up = await robot.spec(), (await robot.state()).steps
-            try:
-                recorded = await asyncio.to_thread(
-                    recording.read, self.run.trace(episode), self._robot, set_up
-                )
-            except errors.WrongState as error:
-                raise errors.WrongState(f"{episode.id} cannot be replayed: {error}.") from None
-            replay = Replay(episode, spec, robot, recorded)
-            try:
+            async with Replay.of(self.run, episode, session, self._robot) as replay:
                 yield replay
-            finally:
-                await replay._stop()
 
 
 @contextlib.asynccontextmanager
@@ -166,22 +184,10 @@ async def replaying(
     run = run if isinstance(run, Run) else await asyncio.to_thread(folder.load, run)
     plan = folder.read_plan(run.folder)
     name = _only_robot(plan.environment.capabilities, robot)
-    if target is None:
-        source = plan.environment.source
-        if not (source and os.path.isfile(source.path)):
-            where = f"{source.path}, which is gone" if source else "a daemon that was running"
-            raise errors.NotFound(
-                f"This run was played on {where}. Name its environment file or URL with --target."
-            )
-        target = source.path
     async with contextlib.AsyncExitStack() as stack:
         unisolated = plan.isolation == "none" and not isinstance(target, Daemon)  # no agent runs
-        daemon, _ = await runner.reach(target, None, unisolated, stack)
+        daemon = await reach_again(plan, target, None, unisolated, stack)
         manifest = await daemon.manifest()
-        if manifest.name != run.environment:
-            raise errors.InvalidArgument(
-                f"The run is of {run.environment!r}, but the target serves {manifest.name!r}."
-            )
         async with daemon.session() as session:
             spec = await cast(RobotClient, session[name]).spec()
         if spec.clock == "live" and not live:
