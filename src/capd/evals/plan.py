@@ -94,7 +94,8 @@ class Plan:
     created: str
     environment: EnvironmentRecord
     isolation: str
-    confinement: dict[str, Any] = field(default_factory=dict)
+    network: str | list[str] = "closed"
+    memory_cap: str | None = None
     agent: AgentRecord
     limits: dict[str, TaskLimits]
     group: int
@@ -127,6 +128,7 @@ class Plan:
             ("another environment", was.name, now.name),
             ("another environment's capabilities", was.capabilities, now.capabilities),
             ("another isolation level", self.isolation, new.isolation),
+            ("another network policy", self.network, new.network),
             ("another task set", f"{len(self.tasks)} rows", f"{len(new.tasks)} rows"),
             *(
                 ("another task set", vars(old), vars(row))
@@ -154,10 +156,6 @@ class Plan:
             (self.environment.source, new.environment.source),
         )
         return [now.path for was, now in pairs if was and now and was.sha256 != now.sha256]
-
-
-def confinement_of(manifest: Manifest) -> dict[str, Any]:
-    return {}
 
 
 def file_name(text: str) -> str:

@@ -18,7 +18,6 @@ from capd.evals.plan import (
     Plan,
     TaskLimits,
     checked_seeds,
-    confinement_of,
 )
 from capd.evals.playing import timestamp
 from capd.evals.results import Episode, Run
@@ -161,7 +160,8 @@ async def prepare(
             created=timestamp(),
             environment=EnvironmentRecord.of(manifest, fleet.first.source),
             isolation=manifest.isolation,
-            confinement=confinement_of(manifest),
+            network=getattr(manifest, "network", "closed"),
+            memory_cap=getattr(manifest, "memory_cap", None),
             agent=record,
             limits={
                 name: TaskLimits(timeout or task.timeout, max_steps or task.max_steps)

@@ -33,7 +33,7 @@ class Sitting:
         self._seats = math.ceil(parallel / len(fleet.posts))
         player.budget.spent += sum(e.input_tokens + e.output_tokens for e in writer.episodes)
         tasks = fleet.first.manifest.tasks
-        self._preparing = {name for name in tasks if getattr(tasks[name], "prepares", False)}
+        self._preparing = {name for name in tasks if tasks[name].prepares}
         self._tasks: set[asyncio.Task[None]] = set()
         self._playing = 0
         self._changed = asyncio.Event()

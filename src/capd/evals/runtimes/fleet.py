@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from capd.client.records import Manifest
 from capd.core import errors
-from capd.evals.plan import EnvironmentRecord, confinement_of
+from capd.evals.plan import EnvironmentRecord
 from capd.evals.runtimes.station import Place, Station
 
 T = TypeVar("T")
@@ -164,7 +164,8 @@ def _traits(manifest: Manifest) -> Iterator[tuple[str, Any]]:
     yield "name", record.name
     yield "capabilities", record.capabilities
     yield "isolation level", manifest.isolation
-    yield from ((f"{name} setting", value) for name, value in confinement_of(manifest).items())
+    yield "network policy", getattr(manifest, "network", None)
+    yield "way of limiting memory", getattr(manifest, "memory_cap", None)
     yield from ((f"limit {name}", value) for name, value in record.limits.items())
     yield "tasks", sorted(manifest.tasks)
     for name, task in manifest.tasks.items():

@@ -72,9 +72,7 @@ class LocalStation:
             if play.session:
                 await play.run(player.agent, limits, player.budget)
             episode = play.episode(player.name, player.secrets)
-            if play.error:
-                await self._check_pulse()  # or a dead daemon would fail every episode in turn
-            yield Played(episode, play.trace(), bool(play.error) and self.lost.done())
+            yield Played(episode, play.trace(), bool(play.error) and await self._is_going())
         finally:
             if play.session:
                 await self._close(play.session)
@@ -102,6 +100,16 @@ class LocalStation:
         except asyncio.CancelledError:
             await asyncio.wait({closing}, timeout=_CLOSE_SECONDS)
             raise
+
+    async def _is_going(self) -> bool:
+        """A daemon whose time to drain is up ends its sessions while it still answers."""
+        await self._check_pulse()
+        if not self.lost.done():
+            try:
+                await self._close(await self._open(0))
+            except errors.Error as error:
+                return isinstance(error, errors.Unavailable)
+        return self.lost.done()
 
     async def _watch(self) -> None:
         """An agent may go for minutes without a call that would show the daemon to be dead."""
