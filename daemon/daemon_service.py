@@ -48,11 +48,17 @@ class DaemonService:
         )
 
     async def check_tasks(self, request: pb.CheckTasksRequest, call: Call) -> pb.CheckTasksResponse:
-        response = pb.CheckTasksResponse()
+        response, library = pb.CheckTasksResponse(), self._facilities.library
+        keys = await library.keys() if library else set()
+
+        async def has_prepared(task: TaskDefinition, args: dict[str, object]) -> bool:
+            return library is not None and await library.key(task, args) in keys
+
         for row in request.rows:
             try:
-                _, args = checked_task(self._facilities.loaded, row.task, row.args_json)
-                response.outcomes.add(args_json=json.dumps(args))
+                task, args = checked_task(self._facilities.loaded, row.task, row.args_json)
+                prepared = task.prepares and await has_prepared(task, args)
+                response.outcomes.add(args_json=json.dumps(args), prepared=prepared)
             except errors.Error as error:
                 response.outcomes.add(error=to_wire(error))
         return response
@@ -103,4 +109,5 @@ def _task_info(definition: TaskDefinition) -> pb.TaskInfo:
         max_steps=definition.max_steps,
         capabilities=definition.capabilities,
         solvable=definition.solvable,
+        prepares=definition.prepares,
     )

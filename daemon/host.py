@@ -16,6 +16,7 @@ from capd.environment.loading import LoadedEnvironment
 from capd.protos import daemon_pb2
 
 if TYPE_CHECKING:
+    from capd.daemon.bases.library import Library
     from capd.daemon.workers.task_pool import TaskPool
 
 
@@ -49,6 +50,15 @@ class Facilities:
     @property
     def isolation(self) -> str:
         return self.sandboxes.isolation if self.sandboxes else "unneeded"
+
+    @cached_property
+    def library(self) -> "Library | None":
+        """None if no task has a base, or sandboxes have no layers."""
+        if not (self.sandboxes and self.sandboxes.config.cache and self.sandboxes.user):
+            return None
+        from capd.daemon.bases.library import Library
+
+        return Library(self.loaded, self.sandboxes)
 
     @cached_property
     def capabilities(self) -> dict[str, daemon_pb2.CapabilityInfo]:

@@ -22,7 +22,7 @@ class Lifetime:
         self._over = False
         self._halting: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
-        if session.parent is None:
+        if session.has_agent:
             self._timer = asyncio.get_running_loop().call_later(self._seconds, self._run_out)
 
     def admit(self, call: Call) -> None:

@@ -23,6 +23,8 @@ class Play:
     """What setup stored on the task. The daemon never opens it."""
     steps: int = 0
     limit_reached: str = ""
+    time_left: float | None = None
+    """In a checkpoint, if the agent's clock was running."""
     refusal: errors.PermissionDenied | None = None
     """Why the agent may not act at present."""
 

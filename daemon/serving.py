@@ -200,9 +200,18 @@ async def _open_sandboxes(
         hidden=[*environment, *(Path(path).absolute() for path in settings.hide)],
         isolated=not settings.unisolated,
         least_isolation=loaded.environment.isolation,
+        cache=_cache_folder(loaded),
     )
     config.scratch.mkdir()
     return await stack.enter_async_context(open_sandboxes(config))
+
+
+def _cache_folder(loaded: LoadedEnvironment) -> Path | None:
+    if not any(task.has_base for task in loaded.tasks.values()):
+        return None
+    from capd.daemon.bases.cache import Cache
+
+    return Cache().folder
 
 
 def _allow_many_descriptors() -> None:

@@ -5,44 +5,64 @@ import contextlib
 import json
 import secrets
 import time
-from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from capd.client.session import agent_view
 from capd.core import errors
 from capd.core.capability import Service
 from capd.core.role import Role
+from capd.core.saved import Saved
 from capd.core.tokens import new_token
+from capd.daemon.bases.held import Held
 from capd.daemon.call import Call
 from capd.daemon.host import Facilities
 from capd.daemon.operator_desk import OperatorDesk
 from capd.daemon.play import Play
 from capd.daemon.replies import Replies
-from capd.daemon.sandbox import Base, SessionSandbox
+from capd.daemon.sandbox import SessionSandbox
 from capd.daemon.trace import Trace
 from capd.daemon.world import SessionWorld, close_quietly
 from capd.harnesses.kit import Kit
 from capd.protos import common_pb2
 from capd.protos.daemon_pb2 import SessionInfo
 
+if TYPE_CHECKING:
+    from capd.daemon.checkpoints import Checkpoint
+
 T = TypeVar("T")
 
 _MAX_CALLS = 1024
 _UNWIND_SECONDS = 5
+_UNKNOWN_SECONDS = 120
 
 
 class LiveSession:
     def __init__(
-        self, facilities: Facilities, seed: int, lease: float, parent: "LiveSession | None" = None
+        self,
+        facilities: Facilities,
+        seed: int,
+        lease: float,
+        parent: "LiveSession | None" = None,
+        *,
+        preparing: bool = False,
     ) -> None:
-        """With a `parent`, it is a clean room of that session."""
+        """With a `parent`, it is a clean room of that session. One that is `preparing` runs a
+        task's `prepare`. Neither has an agent."""
+        self.has_agent = not (parent or preparing)
         self.id = secrets.token_hex(8)
-        self.agent_token = "" if parent else new_token()
+        self.agent_token = new_token() if self.has_agent else ""
         self.seed = seed
         self.lease = lease
         self.parent = parent
         self.facilities = facilities
-        self.capabilities = facilities.sandboxed if parent else tuple(facilities.openers)
+        self.capabilities = tuple(facilities.openers) if self.has_agent else facilities.sandboxed
+        self.network = facilities.loaded.environment.network
+        self.base = Held()
+        self.checkpoints: dict[str, Checkpoint] = {}
+        self.branching = asyncio.Lock()
+        """Held to take, use or drop a checkpoint."""
+        self._made_ahead: SessionSandbox | None = None
         self.rooms: set[LiveSession] = set()
         self.play: Play | None = None
         self.operator = OperatorDesk()
@@ -59,9 +79,7 @@ class LiveSession:
             if parent
             else Trace(facilities.scratch / f"{self.id}.trace", facilities.limits.trace_bytes)
         )
-        self.world = SessionWorld(
-            self.id, seed, facilities.openers, self._open_sandbox if facilities.sandboxes else None
-        )
+        self.world = self._new_world()
         self.world.agent_has_acted = parent is not None and parent.world.agent_has_acted
         self.opened = self.last_used = time.monotonic()
         self.ended: errors.SessionClosed | None = None
@@ -107,6 +125,15 @@ class LiveSession:
     def renew(self) -> None:
         (self.parent or self).last_used = time.monotonic()
 
+    @contextlib.contextmanager
+    def kept_alive(self) -> Iterator[None]:
+        """For a session that no client knows of yet, and so none renews."""
+        self.last_used = time.monotonic() + _UNKNOWN_SECONDS
+        try:
+            yield
+        finally:
+            self.renew()
+
     def admit(self, call: Call) -> None:
         """Raises unless the call's rights allow it now."""
         if self.ended:
@@ -130,8 +157,9 @@ class LiveSession:
         for name in self.facilities.first:
             if name == call.capability:
                 return
-            waits = self.parent or self.facilities.loaded.capabilities[name].on_demand
-            if self.world.has_started(name) or (name in self.granted and not waits):
+            waits = not self.has_agent or self.facilities.loaded.capabilities[name].on_demand
+            has_begun = self.world.has_started(name) or self.world.will_resume(name)
+            if has_begun or (name in self.granted and not waits):
                 await (await self.world.service(name)).ready()
         # A controller may act for its agent, so in the agent's turn every call counts.
         if call.role is Role.AGENT or (self.play and self.play.state == SessionInfo.STATE_STARTED):
@@ -171,6 +199,42 @@ class LiveSession:
         if tasks:
             await asyncio.wait(tasks, timeout=_UNWIND_SECONDS)
 
+    @property
+    def time_left(self) -> float | None:
+        """The agent's, while its clock runs."""
+        if self.play is None or self.play.refusal or self._clock is None:
+            return None
+        return self._clock.when() - asyncio.get_running_loop().time()
+
+    def resume(self, play: Play | None) -> None:
+        """Takes up a task as a checkpoint has it."""
+        if self._clock:
+            self._clock.cancel()
+        self.play, self._clock = play, None
+        if play and play.time_left is not None:
+            self.start_clock()
+
+    async def move(
+        self,
+        base: Held,
+        sandbox: SessionSandbox | None,
+        saved: Mapping[str, Saved],
+        *,
+        agent_has_acted: bool,
+    ) -> None:
+        """Ends its world, and goes on in another. It takes over `base` and `sandbox`."""
+        if self.ended:
+            base.close()
+            if sandbox:
+                await sandbox.close()
+            raise errors.SessionClosed(str(self.ended))
+        before, self.world = self.world, self._new_world()
+        self.world.agent_has_acted = agent_has_acted
+        closing = self.world.succeed(before, saved)
+        closing.add_done_callback(lambda _, held=self.base: held.close())  # type: ignore[misc]
+        self.base, self._made_ahead = base, sandbox
+        await (self.world.sandbox() if sandbox else asyncio.shield(closing))
+
     def start_clock(self) -> None:
         play = self.require_play()
 
@@ -183,7 +247,8 @@ class LiveSession:
                 close_quietly(f"the agent's work in session {self.id}", self._halt_agent(play))
             )
 
-        self._clock = asyncio.get_running_loop().call_later(play.timeout, time_out)
+        left = play.timeout if play.time_left is None else play.time_left
+        self._clock = asyncio.get_running_loop().call_later(left, time_out)
 
     async def stop_agent(self, refusal: errors.PermissionDenied) -> None:
         """Refuses the agent's calls from now on, and ends all that it has in motion."""
@@ -202,15 +267,27 @@ class LiveSession:
         await self._stop_clock()
         await self.close_kits(*Role)
         await self.world.close()
+        if self._made_ahead:
+            await self._made_ahead.close()
+        self.base.close()
+        while self.checkpoints:
+            await self.checkpoints.popitem()[1].close()
         if self.parent is None:
             with contextlib.suppress(OSError):
                 await self.trace.remove()
 
+    def _new_world(self) -> SessionWorld:
+        opener = self._open_sandbox if self.facilities.sandboxes else None
+        return SessionWorld(self.id, self.seed, self.facilities.openers, opener)
+
     async def _open_sandbox(self) -> SessionSandbox:
+        if sandbox := self._made_ahead:
+            self._made_ahead = None
+            return sandbox
         if self.parent:
             return await (await self.parent.world.sandbox()).clean_room()
         assert self.facilities.sandboxes is not None
-        return await self.facilities.sandboxes.create(Base())
+        return await self.facilities.sandboxes.create(self.base.base)
 
     async def _stop_clock(self) -> None:
         if self._clock:

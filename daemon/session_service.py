@@ -7,7 +7,7 @@ from capd.core.answer import Answer
 from capd.core.grade import Grade
 from capd.core.limits import require_positive
 from capd.core.role import Role
-from capd.daemon import tunnel
+from capd.daemon import checkpoints, preparing, tunnel
 from capd.daemon.call import Call
 from capd.daemon.gateways import Gateways
 from capd.daemon.play import Play, checked_task
@@ -59,6 +59,8 @@ class SessionService:
         try:
             await session.stop_agent(errors.PermissionDenied("The task has not been set up."))
             await session.close_kits(Role.AGENT)
+            if definition.has_base:
+                await preparing.lay_base(session, self._sessions)
             for name in session.facilities.physical:
                 if name in definition.capabilities and name in session.capabilities:
                     await (await session.world.service(name)).take_turn()
@@ -134,6 +136,31 @@ class SessionService:
             call.session, "inspect", Role.CONTROLLER, play.definition.grade_timeout
         )
         return pb.InspectTaskResponse(report_json=self._mask(report))
+
+    async def checkpoint(self, request: pb.CheckpointRequest, call: Call) -> pb.CheckpointInfo:
+        return await checkpoints.take(call.session)
+
+    async def restore(self, request: pb.RestoreRequest, call: Call) -> pb.SessionInfo:
+        await checkpoints.restore(call, request.checkpoint)
+        return call.session.info(call.role)
+
+    async def fork(self, request: pb.ForkRequest, call: Call) -> pb.SessionInfo:
+        parent = call.session
+        checkpoints.require_possible(parent)
+        child = self._sessions.open(parent.seed, parent.lease)
+        try:
+            with child.kept_alive():
+                await checkpoints.fork(parent, child, request.checkpoint)
+        except BaseException:
+            await self._sessions.close(child, "could not be forked")
+            raise
+        return child.info(call.role)
+
+    async def drop_checkpoint(
+        self, request: pb.DropCheckpointRequest, call: Call
+    ) -> pb.DropCheckpointResponse:
+        await checkpoints.drop(call.session, request.checkpoint)
+        return pb.DropCheckpointResponse()
 
     def read_trace(self, request: pb.ReadTraceRequest, call: Call) -> AsyncIterator[pb.TraceBatch]:
         return call.session.trace.read()

@@ -95,11 +95,17 @@ class Sessions:
         parent.rooms.add(room)
         return room
 
+    def open_workshop(self) -> LiveSession:
+        """A session for a task's `prepare`. It has no lease, and is not counted."""
+        session = LiveSession(self._facilities, 0, self._facilities.limits.lease, preparing=True)
+        self._by_id[session.id] = session
+        return session
+
     def close(self, session: LiveSession, why: str) -> "asyncio.Future[None]":
         """Once begun, it goes on whatever happens to the caller. `why` ends "Session ID ..."."""
         if session.ended is None:
             session.ended = errors.SessionClosed(f"Session {session.id} {why}.")
-            if not session.parent:
+            if session.has_agent:
                 _log.info("The session %s.", why, extra={"event": "closed", "session": session.id})
             self._closing[session] = asyncio.create_task(self._close(session, session.ended, why))
         return asyncio.shield(self._closing.get(session) or asyncio.sleep(0))
@@ -108,6 +114,8 @@ class Sessions:
         self.draining = True
         why = "ended because the daemon was stopped"
         await asyncio.gather(*[self.close(session, why) for session in self._by_id.values()])
+        if library := self._facilities.library:
+            await library.close()
 
     async def _close(self, session: LiveSession, end: errors.SessionClosed, why: str) -> None:
         try:
@@ -120,7 +128,7 @@ class Sessions:
             self._ends[f"id {session.id}"] = str(end)
             if session.parent:
                 session.parent.rooms.discard(session)
-            else:
+            elif session.has_agent:
                 del self._by_token[session.agent_token]
                 self._ends[f"token {session.agent_token}"] = str(end)
             while len(self._ends) > _REMEMBERED_ENDS:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 from capd.core import errors
 from capd.core.capability import OpenService, Service
+from capd.core.saved import Saved
 from capd.daemon.operator_desk import Waits
 from capd.daemon.sandbox import SessionSandbox
 
@@ -36,7 +37,25 @@ class SessionWorld:
         self._open_sandbox = open_sandbox
         self._starting: dict[str, asyncio.Task[Any]] = {}
         self._started: dict[str, Any] = {}
+        self._saved: dict[str, Saved] = {}  # what services will take up when they start
+        self._closing_before: asyncio.Task[None] | None = None
         self._closed = False
+
+    def succeed(self, before: "SessionWorld", saved: Mapping[str, Saved]) -> "asyncio.Task[None]":
+        """Closes the session's last world. Nothing starts in this one until that is done."""
+        self.waits, self.waiting = before.waits, before.waiting
+        self._saved = dict(saved)
+        self._closing_before = asyncio.create_task(before.close())
+        return self._closing_before
+
+    async def save(self) -> dict[str, Saved]:
+        await asyncio.gather(*map(asyncio.shield, self._starting.values()), return_exceptions=True)
+        started = [(name, part) for name, part in self._started.items() if name != _SANDBOX]
+        return dict(self._saved) | {name: await part.save() for name, part in started}
+
+    async def sandbox_if_used(self) -> SessionSandbox | None:
+        used = _SANDBOX in self._started or _SANDBOX in self._starting
+        return await self.sandbox() if used else None
 
     async def sandbox(self) -> SessionSandbox:
         if self._open_sandbox is None:
@@ -46,7 +65,7 @@ class SessionWorld:
     async def service(self, name: str) -> Service:
         if name not in self._openers:
             raise errors.unknown("capability", name, self._openers)
-        return await self._part(name, lambda: self._openers[name](self))
+        return await self._part(name, lambda: self._open_service(name))
 
     def has_started(self, name: str) -> bool:
         return name in self._started
@@ -60,6 +79,8 @@ class SessionWorld:
 
     async def close(self) -> None:
         self._closed = True
+        if self._closing_before:
+            await asyncio.shield(self._closing_before)
         if starting := list(self._starting.values()):
             _, late = await asyncio.wait(starting, timeout=2)
             for task in late:
@@ -69,6 +90,20 @@ class SessionWorld:
         for name in sorted(newest_first, key=lambda name: name == _SANDBOX):
             await close_quietly(f"{name} of session {self.id}", self._started.pop(name).close())
 
+    async def _open_service(self, name: str) -> Service:
+        service = await self._openers[name](self)
+        try:
+            if name in self._saved and self._saved[name].state is not None:
+                await service.load(self._saved[name].state)
+        except BaseException:
+            await close_quietly(f"{name} of session {self.id}", service.close())
+            raise
+        self._saved.pop(name, None)
+        return service
+
+    def will_resume(self, name: str) -> bool:
+        return name in self._saved
+
     async def _part(self, name: str, start: Callable[[], Awaitable[T]]) -> T:
         if name in self._started:
             return cast(T, self._started[name])
@@ -77,6 +112,8 @@ class SessionWorld:
 
         async def run() -> T:
             try:
+                if self._closing_before:
+                    await asyncio.shield(self._closing_before)
                 part = self._started[name] = await start()
                 return part
             finally:

@@ -61,7 +61,7 @@ class CapabilityInfo(_message.Message):
     def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., service: _Optional[str] = ..., harnesses: _Optional[_Iterable[str]] = ..., endpoints: _Optional[_Mapping[str, str]] = ..., physical: bool = ...) -> None: ...
 
 class TaskInfo(_message.Message):
-    __slots__ = ("name", "description", "schema_json", "timeout", "max_steps", "capabilities", "solvable")
+    __slots__ = ("name", "description", "schema_json", "timeout", "max_steps", "capabilities", "solvable", "prepares")
     NAME_FIELD_NUMBER: _ClassVar[int]
     DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
     SCHEMA_JSON_FIELD_NUMBER: _ClassVar[int]
@@ -69,6 +69,7 @@ class TaskInfo(_message.Message):
     MAX_STEPS_FIELD_NUMBER: _ClassVar[int]
     CAPABILITIES_FIELD_NUMBER: _ClassVar[int]
     SOLVABLE_FIELD_NUMBER: _ClassVar[int]
+    PREPARES_FIELD_NUMBER: _ClassVar[int]
     name: str
     description: str
     schema_json: str
@@ -76,7 +77,8 @@ class TaskInfo(_message.Message):
     max_steps: int
     capabilities: _containers.RepeatedScalarFieldContainer[str]
     solvable: bool
-    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., schema_json: _Optional[str] = ..., timeout: _Optional[float] = ..., max_steps: _Optional[int] = ..., capabilities: _Optional[_Iterable[str]] = ..., solvable: bool = ...) -> None: ...
+    prepares: bool
+    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., schema_json: _Optional[str] = ..., timeout: _Optional[float] = ..., max_steps: _Optional[int] = ..., capabilities: _Optional[_Iterable[str]] = ..., solvable: bool = ..., prepares: bool = ...) -> None: ...
 
 class TaskRow(_message.Message):
     __slots__ = ("task", "args_json")
@@ -95,12 +97,14 @@ class CheckTasksRequest(_message.Message):
 class CheckTasksResponse(_message.Message):
     __slots__ = ("outcomes",)
     class Outcome(_message.Message):
-        __slots__ = ("args_json", "error")
+        __slots__ = ("args_json", "error", "prepared")
         ARGS_JSON_FIELD_NUMBER: _ClassVar[int]
         ERROR_FIELD_NUMBER: _ClassVar[int]
+        PREPARED_FIELD_NUMBER: _ClassVar[int]
         args_json: str
         error: _common_pb2.Error
-        def __init__(self, args_json: _Optional[str] = ..., error: _Optional[_Union[_common_pb2.Error, _Mapping]] = ...) -> None: ...
+        prepared: bool
+        def __init__(self, args_json: _Optional[str] = ..., error: _Optional[_Union[_common_pb2.Error, _Mapping]] = ..., prepared: bool = ...) -> None: ...
     OUTCOMES_FIELD_NUMBER: _ClassVar[int]
     outcomes: _containers.RepeatedCompositeFieldContainer[CheckTasksResponse.Outcome]
     def __init__(self, outcomes: _Optional[_Iterable[_Union[CheckTasksResponse.Outcome, _Mapping]]] = ...) -> None: ...
@@ -353,6 +357,44 @@ class InspectTaskResponse(_message.Message):
     REPORT_JSON_FIELD_NUMBER: _ClassVar[int]
     report_json: str
     def __init__(self, report_json: _Optional[str] = ...) -> None: ...
+
+class CheckpointRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class CheckpointInfo(_message.Message):
+    __slots__ = ("id", "size", "holds", "lacks")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    HOLDS_FIELD_NUMBER: _ClassVar[int]
+    LACKS_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    size: int
+    holds: _containers.RepeatedScalarFieldContainer[str]
+    lacks: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, id: _Optional[str] = ..., size: _Optional[int] = ..., holds: _Optional[_Iterable[str]] = ..., lacks: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class RestoreRequest(_message.Message):
+    __slots__ = ("checkpoint",)
+    CHECKPOINT_FIELD_NUMBER: _ClassVar[int]
+    checkpoint: str
+    def __init__(self, checkpoint: _Optional[str] = ...) -> None: ...
+
+class ForkRequest(_message.Message):
+    __slots__ = ("checkpoint",)
+    CHECKPOINT_FIELD_NUMBER: _ClassVar[int]
+    checkpoint: str
+    def __init__(self, checkpoint: _Optional[str] = ...) -> None: ...
+
+class DropCheckpointRequest(_message.Message):
+    __slots__ = ("checkpoint",)
+    CHECKPOINT_FIELD_NUMBER: _ClassVar[int]
+    checkpoint: str
+    def __init__(self, checkpoint: _Optional[str] = ...) -> None: ...
+
+class DropCheckpointResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
 
 class ReadTraceRequest(_message.Message):
     __slots__ = ()

@@ -452,6 +452,26 @@ class SessionStub(object):
                 request_serializer=capd_dot_protos_dot_daemon__pb2.InspectTaskRequest.SerializeToString,
                 response_deserializer=capd_dot_protos_dot_daemon__pb2.InspectTaskResponse.FromString,
                 _registered_method=True)
+        self.Checkpoint = channel.unary_unary(
+                '/capd.v1.Session/Checkpoint',
+                request_serializer=capd_dot_protos_dot_daemon__pb2.CheckpointRequest.SerializeToString,
+                response_deserializer=capd_dot_protos_dot_daemon__pb2.CheckpointInfo.FromString,
+                _registered_method=True)
+        self.Restore = channel.unary_unary(
+                '/capd.v1.Session/Restore',
+                request_serializer=capd_dot_protos_dot_daemon__pb2.RestoreRequest.SerializeToString,
+                response_deserializer=capd_dot_protos_dot_daemon__pb2.SessionInfo.FromString,
+                _registered_method=True)
+        self.Fork = channel.unary_unary(
+                '/capd.v1.Session/Fork',
+                request_serializer=capd_dot_protos_dot_daemon__pb2.ForkRequest.SerializeToString,
+                response_deserializer=capd_dot_protos_dot_daemon__pb2.SessionInfo.FromString,
+                _registered_method=True)
+        self.DropCheckpoint = channel.unary_unary(
+                '/capd.v1.Session/DropCheckpoint',
+                request_serializer=capd_dot_protos_dot_daemon__pb2.DropCheckpointRequest.SerializeToString,
+                response_deserializer=capd_dot_protos_dot_daemon__pb2.DropCheckpointResponse.FromString,
+                _registered_method=True)
         self.ReadTrace = channel.unary_stream(
                 '/capd.v1.Session/ReadTrace',
                 request_serializer=capd_dot_protos_dot_daemon__pb2.ReadTraceRequest.SerializeToString,
@@ -540,6 +560,36 @@ class SessionServicer(object):
     def InspectTask(self, request, context):
         """What `capd check` compares between sessions, once a task has started.
         """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Checkpoint(self, request, context):
+        """Saves the session's files, its capabilities' state and its task's. Its processes stand still
+        meanwhile. A checkpoint counts against the session's disk, and ends with the session.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Restore(self, request, context):
+        """Goes back to one of the session's checkpoints, even after Grade. Its running calls, tunnels and
+        processes end. If it fails, the session is as it was.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Fork(self, request, context):
+        """Opens a session in this one's state. It has its own tokens, lease and trace, counts against
+        the session limit, and outlives this one.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DropCheckpoint(self, request, context):
+        """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -634,6 +684,26 @@ def add_SessionServicer_to_server(servicer, server):
                     servicer.InspectTask,
                     request_deserializer=capd_dot_protos_dot_daemon__pb2.InspectTaskRequest.FromString,
                     response_serializer=capd_dot_protos_dot_daemon__pb2.InspectTaskResponse.SerializeToString,
+            ),
+            'Checkpoint': grpc.unary_unary_rpc_method_handler(
+                    servicer.Checkpoint,
+                    request_deserializer=capd_dot_protos_dot_daemon__pb2.CheckpointRequest.FromString,
+                    response_serializer=capd_dot_protos_dot_daemon__pb2.CheckpointInfo.SerializeToString,
+            ),
+            'Restore': grpc.unary_unary_rpc_method_handler(
+                    servicer.Restore,
+                    request_deserializer=capd_dot_protos_dot_daemon__pb2.RestoreRequest.FromString,
+                    response_serializer=capd_dot_protos_dot_daemon__pb2.SessionInfo.SerializeToString,
+            ),
+            'Fork': grpc.unary_unary_rpc_method_handler(
+                    servicer.Fork,
+                    request_deserializer=capd_dot_protos_dot_daemon__pb2.ForkRequest.FromString,
+                    response_serializer=capd_dot_protos_dot_daemon__pb2.SessionInfo.SerializeToString,
+            ),
+            'DropCheckpoint': grpc.unary_unary_rpc_method_handler(
+                    servicer.DropCheckpoint,
+                    request_deserializer=capd_dot_protos_dot_daemon__pb2.DropCheckpointRequest.FromString,
+                    response_serializer=capd_dot_protos_dot_daemon__pb2.DropCheckpointResponse.SerializeToString,
             ),
             'ReadTrace': grpc.unary_stream_rpc_method_handler(
                     servicer.ReadTrace,
@@ -839,6 +909,114 @@ class Session(object):
             '/capd.v1.Session/InspectTask',
             capd_dot_protos_dot_daemon__pb2.InspectTaskRequest.SerializeToString,
             capd_dot_protos_dot_daemon__pb2.InspectTaskResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Checkpoint(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/capd.v1.Session/Checkpoint',
+            capd_dot_protos_dot_daemon__pb2.CheckpointRequest.SerializeToString,
+            capd_dot_protos_dot_daemon__pb2.CheckpointInfo.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Restore(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/capd.v1.Session/Restore',
+            capd_dot_protos_dot_daemon__pb2.RestoreRequest.SerializeToString,
+            capd_dot_protos_dot_daemon__pb2.SessionInfo.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Fork(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/capd.v1.Session/Fork',
+            capd_dot_protos_dot_daemon__pb2.ForkRequest.SerializeToString,
+            capd_dot_protos_dot_daemon__pb2.SessionInfo.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DropCheckpoint(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/capd.v1.Session/DropCheckpoint',
+            capd_dot_protos_dot_daemon__pb2.DropCheckpointRequest.SerializeToString,
+            capd_dot_protos_dot_daemon__pb2.DropCheckpointResponse.FromString,
             options,
             channel_credentials,
             insecure,

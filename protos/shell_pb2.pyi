@@ -82,7 +82,7 @@ class ExecOutput(_message.Message):
     def __init__(self, stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., exit_code: _Optional[int] = ...) -> None: ...
 
 class OpenTerminalRequest(_message.Message):
-    __slots__ = ("cwd", "env")
+    __slots__ = ("cwd", "env", "label")
     class EnvEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -92,9 +92,11 @@ class OpenTerminalRequest(_message.Message):
         def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     CWD_FIELD_NUMBER: _ClassVar[int]
     ENV_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
     cwd: str
     env: _containers.ScalarMap[str, str]
-    def __init__(self, cwd: _Optional[str] = ..., env: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    label: str
+    def __init__(self, cwd: _Optional[str] = ..., env: _Optional[_Mapping[str, str]] = ..., label: _Optional[str] = ...) -> None: ...
 
 class ShellHandle(_message.Message):
     __slots__ = ("id",)

@@ -9,6 +9,7 @@ from capd.capabilities.shell.files_service import FileService
 from capd.core import errors
 from capd.core.capability import Caller
 from capd.core.sandbox import Sandbox
+from capd.core.saved import Saved
 from capd.protos import app_pb2 as pb
 from capd.protos import shell_pb2
 
@@ -45,6 +46,10 @@ class AppService(FileService):
         # With the app gone, whatever answers on its port could be the agent's.
         await self._require_running()
         return await self._launcher.run(command, request.stdin, timeout, caller.role)
+
+    async def save(self) -> Saved:
+        await self._program.settle()
+        return Saved(holds="its files, from which it starts again", lacks="its memory and its log")
 
     async def close(self) -> None:
         await self._program.close()

@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from capd.capabilities.browser.process import remove
 from capd.capabilities.browser.profile import Profile, load_profile
+from capd.capabilities.browser.resuming import SavedBrowser, open_tabs
 from capd.capabilities.browser.running import RunningBrowser
 from capd.capabilities.browser.screen import PageScreen
 from capd.capabilities.browser.tab import Surroundings
@@ -14,19 +15,26 @@ from capd.core.sandbox import Sandbox
 
 
 class Keeper:
-    def __init__(self, world: World, around: Surroundings, profile: Profile) -> None:
+    def __init__(self, world: World, around: Surroundings, profile: Profile, name: str) -> None:
         self._world = world
         self._around = around
+        self._name = name
         self._sidecar: Sandbox | None = None
         self.profiles = [profile]
         """What each browser starts with."""
         self.current: PageScreen | None = None
+        self.saved: SavedBrowser | None = None
+        """What the next browser takes up, in place of the profiles."""
 
     async def screen(self) -> PageScreen:
         """One caller at a time."""
         await self.report_death()
         if self.current is None:
             self.current = PageScreen(await self._start())
+            if saved := self.saved:
+                self.saved = None
+                for failure in await open_tabs(self.current.browser, saved.tabs):
+                    self._around.note(failure)
         return self.current
 
     async def report_death(self) -> None:
@@ -48,14 +56,18 @@ class Keeper:
         settings, session = self._around.settings, await self._world.sandbox()
         display = await self._display()
         failure = None
-        if settings.evaluate and self._sidecar is None:
+        if (
+            settings.evaluate
+            and self._sidecar is None
+            and not (self.saved and self.saved.in_sidecar)
+        ):
             try:
                 return await self._start_in(session, session, display)
             except (errors.Crashed, errors.FileError, errors.LimitExceeded) as error:
                 # The agent may have done that. The fault is ours if a pristine system fails too.
                 failure = error
         try:
-            self._sidecar = self._sidecar or await session.sidecar(workspace="shared")
+            self._sidecar = self._sidecar or await session.sidecar("shared", name=self._name)
             browser = await self._start_in(self._sidecar, session, display)
         except errors.Unsupported as error:
             raise failure or error from None
@@ -69,10 +81,12 @@ class Keeper:
     async def _start_in(
         self, home: Sandbox, session: Sandbox, display: str | None
     ) -> RunningBrowser:
-        browser = await RunningBrowser.start(home, session, self._around, display)
+        saved = self.saved
+        inherited = saved.folder if saved and saved.in_sidecar == (home is not session) else None
+        browser = await RunningBrowser.start(home, session, self._around, display, inherited)
         try:
             async with asyncio.timeout(60):
-                for profile in self.profiles:
+                for profile in [saved.profile] if saved else self.profiles:
                     await load_profile(browser.tabs, profile)
         except BaseException as error:
             browser.condemn("was given up")

@@ -76,6 +76,11 @@ _POLICY_FOLDERS = (
     "/etc/opt/chrome",
     "/etc/opt/chrome_for_testing",
 )
+# Locks, and what Chromium writes late. A checkpoint has the latter from Chromium itself.
+_STALE = (
+    *(f"Singleton{name}" for name in ("Lock", "Socket", "Cookie")),
+    *(f"Default/{name}" for name in ("Cookies", "Cookies-journal", "Local Storage", "Sessions")),
+)
 _LOG_BYTES = 2000
 
 
@@ -91,8 +96,13 @@ class Chromium:
         self._logging = asyncio.create_task(self._keep_log(log))
 
     @classmethod
-    async def start(cls, sandbox: Sandbox, settings: Settings, display: str | None) -> Self:
-        folder = f"/tmp/.browser-{secrets.token_hex(8)}"
+    async def start(
+        cls, sandbox: Sandbox, settings: Settings, display: str | None, inherited: str | None
+    ) -> Self:
+        """`inherited` is the folder of one that was running when a checkpoint was taken."""
+        folder = inherited or f"/tmp/.browser-{secrets.token_hex(8)}"
+        if inherited:
+            await remove(sandbox, *(f"{folder}/profile/{name}" for name in _STALE))
         await sandbox.make_folder(folder, mode=0o700)
         if display and not settings.evaluate:
             await _write_policy(sandbox)
@@ -148,10 +158,10 @@ class Chromium:
                 await asyncio.sleep(0.005)
 
 
-async def remove(sandbox: Sandbox, path: str) -> None:
-    """Frees the room that a file or folder of Chromium's takes, if it can."""
+async def remove(sandbox: Sandbox, *paths: str) -> None:
+    """Frees the room that files or folders of Chromium's take, if it can."""
     with contextlib.suppress(errors.Error, TimeoutError), open(os.devnull, "r+b") as null:
-        argv = ["rm", "-rf", "--", path]
+        argv = ["rm", "-rf", "--", *paths]
         removing = await sandbox.spawn(argv, role=Role.AGENT, fds=[null.fileno()] * 3, cwd="/")
         await asyncio.wait_for(removing.wait(), 2)
 

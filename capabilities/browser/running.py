@@ -38,10 +38,15 @@ class RunningBrowser:
 
     @classmethod
     async def start(
-        cls, home: Sandbox, session: Sandbox, around: Surroundings, display: str | None
+        cls,
+        home: Sandbox,
+        session: Sandbox,
+        around: Surroundings,
+        display: str | None,
+        inherited: str | None,
     ) -> Self:
         """Raises `Crashed` if Chromium does not come up in `home`."""
-        browser = cls(await Chromium.start(home, around.settings, display), around)
+        browser = cls(await Chromium.start(home, around.settings, display, inherited), around)
         greeting = asyncio.create_task(browser._greet(session))
         try:
             await asyncio.wait(

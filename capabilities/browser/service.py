@@ -16,6 +16,7 @@ from capd.capabilities.browser.keeper import Keeper
 from capd.capabilities.browser.logs import Logbook
 from capd.capabilities.browser.profile import Profile, load_profile, parse_profile, read_profile
 from capd.capabilities.browser.records import BrowserState
+from capd.capabilities.browser.resuming import SavedBrowser, read_tabs
 from capd.capabilities.browser.running import RunningBrowser
 from capd.capabilities.browser.screen import PageScreen
 from capd.capabilities.browser.settings import Settings, checked_timeout
@@ -29,6 +30,7 @@ from capd.core.image import Image
 from capd.core.limits import CHUNK_BYTES
 from capd.core.pane import Pane
 from capd.core.role import Role
+from capd.core.saved import Saved
 from capd.protos import browser_pb2 as pb
 from capd.protos import screen_pb2
 
@@ -45,7 +47,9 @@ _log = logging.getLogger("capd")
 
 
 class BrowserService(ScreenService):
-    def __init__(self, world: World, settings: Settings, profile: Profile, driver: Driver) -> None:
+    def __init__(
+        self, name: str, world: World, settings: Settings, profile: Profile, driver: Driver
+    ) -> None:
         super().__init__()
         self._world = world
         self._settings = settings
@@ -53,7 +57,7 @@ class BrowserService(ScreenService):
         self._origins = dict.fromkeys(stored.origin for stored in profile.origins)
         self._clients: set[asyncio.Task[None]] = set()
         around = Surroundings(settings, self._logbook, self.note, self._visit, self._clients)
-        self._keeper = Keeper(world, around, profile)
+        self._keeper = Keeper(world, around, profile, name)
         self._elements = Elements(driver)
         self._grading = False
 
@@ -263,6 +267,29 @@ class BrowserService(ScreenService):
         self._clients.add(client)
         client.add_done_callback(self._clients.discard)
         return theirs
+
+    async def save(self) -> Saved:
+        saved, size = self._keeper.saved, 0
+        async with self._turn:  # not `turn`, which would start a browser, or report a death
+            if (screen := self._keeper.current) and not (browser := screen.browser).dead:
+                stored = await self._in_time(read_profile(browser.tabs, list(self._origins)))
+                tabs = await self._in_time(read_tabs(browser))
+                apart = browser.chromium.sandbox is not await self._world.sandbox()
+                saved = SavedBrowser(parse_profile(stored), tabs, browser.chromium.folder, apart)
+                size = len(stored) + sum(len(tab.url) + len(tab.stored) for tab in tabs)
+        return Saved(
+            (saved, list(self._keeper.profiles), list(self._origins), self.save_views()),
+            size,
+            holds="tabs, which load again, cookies and storage",
+            lacks="pages' memory, unsent forms, history and element references",
+        )
+
+    async def load(
+        self, state: tuple[SavedBrowser | None, list[Profile], list[str], list[bytes]]
+    ) -> None:
+        self._keeper.saved, profiles, origins, views = state
+        self._keeper.profiles, self._origins = list(profiles), dict.fromkeys(origins)
+        self.load_views(views)
 
     async def stop_agent(self) -> None:
         self._grading = True

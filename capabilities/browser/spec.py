@@ -103,7 +103,7 @@ class Browser(Capability):
         async with shared_driver(host.scratch) as driver:
 
             async def open_service(world: World) -> Service:
-                return BrowserService(world, settings, profile, driver)
+                return BrowserService(self.name, world, settings, profile, driver)
 
             yield open_service
 

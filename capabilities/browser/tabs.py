@@ -83,6 +83,10 @@ class Tabs:
                 return tab
         raise errors.unknown("tab", id, (str(tab.id) for tab in self.living))
 
+    def renumber(self, tab: Tab, id: int, highest: int) -> None:
+        """Gives a tab the id that it had before a checkpoint, when `highest` was the last."""
+        tab.id, self._ids = id, itertools.count(highest + 1)
+
     def switch(self, tab: Tab) -> None:
         self._put_in_front(tab)
         tab.devtools.tell("Page.bringToFront")

@@ -19,6 +19,7 @@ from capd.core import errors
 from capd.core.capability import Caller
 from capd.core.pane import Pane
 from capd.core.role import Role
+from capd.core.saved import Saved
 from capd.protos import desktop_pb2 as pb
 from capd.protos import screen_pb2
 
@@ -43,6 +44,12 @@ class DesktopService(ScreenService):
         self._launching = asyncio.Lock()  # or two programs could claim one window
         self._grading = False
         self._death = errors.Error()
+
+    async def save(self) -> Saved:
+        return Saved(self.save_views(), lacks="its windows and their programs, so it starts empty")
+
+    async def load(self, state: list[bytes]) -> None:
+        self.load_views(state)
 
     async def ensure_display(self) -> str:
         """Starts the desktop if it is not running, and gives the value for DISPLAY."""

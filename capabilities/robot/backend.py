@@ -92,6 +92,17 @@ class Backend(abc.ABC):
         """What only a grader may know."""
         return {}
 
+    def save(self) -> Any:
+        """Its whole state, for a checkpoint or a fork, as a value that can be pickled.
+
+        Without it, `reset` and `step` are called again with the same arguments.
+        """
+        raise NotImplementedError
+
+    def load(self, state: Any) -> None:
+        """Takes up what `save` gave in another process. It is called in place of `reset`."""
+        raise NotImplementedError("save() gives a state, so define load()")
+
     def close(self) -> None:  # noqa: B027
         """The session ends. The process may go on to serve another."""
 

@@ -2,23 +2,30 @@
 
 import copy
 import math
-from collections.abc import Callable
 from typing import Any, TypeVar
 
 from capd.capabilities.robot import actions
 from capd.capabilities.robot.backend import Backend, Outcome
+from capd.capabilities.robot.history import History
+from capd.capabilities.robot.safety.limiter import Limiter
 from capd.capabilities.robot.spaces import RobotSpec
 from capd.core import errors
 
 _T = TypeVar("_T")
+_ACCOUNTS = ("steps", "late", "overruns", "total_reward", "reason", "outcome", "action")
 
 
 class Episode:
     def __init__(
-        self, backend: Backend, spec: RobotSpec, limit: Callable[[Any], Any] | None = None
+        self,
+        backend: Backend,
+        spec: RobotSpec,
+        limit: Limiter | None = None,
+        history: History | None = None,
     ) -> None:
         """`limit` turns an action within bounds into one that is safe."""
         self._limit = limit
+        self._history = history
         self.backend = backend
         self.spec = spec
         self.steps = 0
@@ -29,6 +36,15 @@ class Episode:
         self.outcome = Outcome()  # of the last step
         self.action: Any = None  # the last one applied
         self.last_frames: dict[str, Any] = {}  # that a caller was sent, by camera
+
+    def save(self) -> Any:
+        return {name: getattr(self, name) for name in _ACCOUNTS}, self._limit and self._limit.goal
+
+    def load(self, state: Any) -> None:
+        accounts, goal = state
+        vars(self).update(accounts)
+        if self._limit:
+            self._limit.goal = goal
 
     def require_running(self) -> None:
         if self.reason:
@@ -45,6 +61,8 @@ class Episode:
             action = actions.replace(self.spec.action, action, self._limit(action), clamped)
         given = copy.deepcopy(action)  # a backend may write to it
         outcome = returned(self.backend.step(given), Outcome, "A backend's step()")
+        if self._history:
+            self._history.note_step(action)
         if outcome.applied is not None:
             action = actions.replace(self.spec.action, action, outcome.applied, clamped)
         self.action = action

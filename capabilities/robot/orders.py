@@ -26,6 +26,8 @@ class Order(bytes, enum.Enum):
     OBSERVE = b"o"
     STATE = b"t"
     GLANCE = b"G"  # for a watcher: the cameras, as a GlanceResponse
+    SAVE = b"v"  # answer the whole state, pickled
+    RESUME = b"u"  # what SAVE answered: take it up
     STEP = b"s"  # a motion and a Step request: queue it
     LOAD = b"l"  # a motion and a Play request: check it, and answer the NUMBER of its actions
     PLAY = b"p"  # a loaded motion and the NUMBER of its actions that are allowed: queue it

@@ -1,6 +1,8 @@
 """A worker process: it answers the daemon's orders for one backend at a time."""
 
+import copy
 import dataclasses
+import pickle
 import select
 import socket
 import traceback
@@ -11,6 +13,7 @@ from capd.capabilities.robot import actions, onlooker, orders, reports, values
 from capd.capabilities.robot.backend import Backend
 from capd.capabilities.robot.bulk import Pieces
 from capd.capabilities.robot.episode import Episode, returned
+from capd.capabilities.robot.history import History, fingerprint
 from capd.capabilities.robot.motion import LAST, Motion
 from capd.capabilities.robot.orders import DONE, NUMBER, Order
 from capd.capabilities.robot.player import LivePlayer, Player
@@ -87,6 +90,7 @@ class _Runner:
         self._safety = safety
         self._session_seed = session_seed
         self._was_reset = False
+        self._history = History() if type(backend).save is Backend.save else None
         self._player: Player | None = None
         self._shelves = Shelves()
         self._motions: dict[bytes, Motion] = {}
@@ -128,6 +132,24 @@ class _Runner:
 
     def glance(self, body: bytes) -> Pieces:
         return [DONE, onlooker.cameras(self._player.episode) if self._player else b""]
+
+    def save(self, body: bytes) -> Pieces:
+        if self._player is None:
+            return [DONE]
+        if self._history:
+            self._history.require_whole()
+        state = fingerprint(self._backend) if self._history else self._backend.save()
+        saved = state, self._history, self._was_reset, self._player.episode.save()
+        return [DONE, pickle.dumps(saved)]
+
+    def resume(self, body: bytes) -> Pieces:
+        state, self._history, self._was_reset, episode = pickle.loads(body)
+        if self._history:
+            self._history.replay(self._backend, state)
+        else:
+            self._backend.load(state)
+        self._seat_player().episode.load(episode)
+        return [DONE]
 
     def step(self, body: bytes) -> Pieces:
         key, request = body[: NUMBER.size], pb.RobotStepRequest.FromString(body[NUMBER.size :])
@@ -194,18 +216,24 @@ class _Runner:
         return dataclasses.replace(spec, clock="live") if self._clock == "live" else spec
 
     def _begin_episode(self, seed: int | None, options: dict[str, Any]) -> Mapping[str, Any]:
-        info = self._backend.reset(seed, options)
+        info = self._backend.reset(seed, copy.deepcopy(options))
+        if self._history:
+            self._history.note_reset(seed, options)
         for motion in self._motions.values():
             if motion.result is None:
                 motion.result = _overtaken()
+        self._seat_player()
+        return info or {}
+
+    def _seat_player(self) -> Player:
         self._player = None
         spec = self._spec()
         limit = Limiter(self._safety, self._backend, spec) if self._safety else None
-        episode = Episode(self._backend, spec, limit)
+        episode = Episode(self._backend, spec, limit, self._history)
         rate = spec.control_hz if spec.clock == "live" else None
         own = self._backend._player(episode)
         self._player = own or (LivePlayer(episode, rate) if rate else Player(episode))
-        return info or {}
+        return self._player
 
     def _present(self) -> Player:
         if self._player is None:

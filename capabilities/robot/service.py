@@ -17,6 +17,7 @@ from capd.core.capability import Caller, Service
 from capd.core.encoded import Encoded
 from capd.core.image import Image
 from capd.core.pane import Pane
+from capd.core.saved import Saved
 from capd.protos import robot_pb2 as pb
 from capd.protos import watch_pb2
 
@@ -85,6 +86,20 @@ class RobotService(Service):
             return []
         seen = watch_pb2.GlanceResponse.FromString(cast(bytes, await self._loan.ask(Order.GLANCE)))
         return [Pane(pane.title, Image._from_wire(pane.image)) for pane in seen.panes]
+
+    async def save(self) -> Saved:
+        state = cast(bytes, await self._loan.ask(Order.SAVE)) if self._loan.in_use else b""
+        return Saved(
+            (state, self._stopped),
+            len(state),
+            holds="the whole simulation, and the episode's steps and return",
+            lacks="actions that were still queued",
+        )
+
+    async def load(self, state: tuple[bytes, str]) -> None:
+        simulation, self._stopped = state
+        if simulation:
+            await self._loan.ask(Order.RESUME, simulation)
 
     async def stop_agent(self) -> None:
         await self._halt("the agent's turn ended")

@@ -94,9 +94,7 @@ class Simulator(Backend):
         if qpos is not None:
             scene.data.qpos[:] = qpos
         mujoco.mj_forward(scene.model, scene.data)
-        self._choose(name)
-        self._scene = scene
-        self._last_sound_state = np.empty(mujoco.mj_stateSize(scene.model, _WHOLE_STATE))
+        self._enter(name, scene)
 
     def step(self, action: NDArray[Any]) -> Outcome:
         scene = self._scene
@@ -140,6 +138,22 @@ class Simulator(Backend):
     def truth(self) -> dict[str, Any]:
         when = {"scene": self._scene_name, "time": self._scene.data.time}
         return when | self.observe() | self._scene.truth()
+
+    def save(self) -> Any:
+        # All of MjData, since sensors and contacts are as the last step left them.
+        own = {k: v for k, v in vars(self._scene).items() if v is not self._model}
+        return self._scene_name, own, self._rng
+
+    def load(self, state: Any) -> None:
+        name, own, self._rng = state
+        scene = self._scenes[name]()
+        vars(scene).update(own)
+        self._enter(name, scene)
+
+    def _enter(self, name: str, scene: Scene) -> None:
+        self._choose(name)
+        self._scene = scene
+        self._last_sound_state = np.empty(mujoco.mj_stateSize(scene.model, _WHOLE_STATE))
 
     def _choose(self, name: str) -> None:
         kind = self._scenes[name]

@@ -92,6 +92,11 @@ class Loan:
     def taken(self) -> bool:
         return self._worker is not None
 
+    @property
+    def in_use(self) -> bool:
+        """It has a worker, or is about to, or has lost one."""
+        return self.taken or self._exchange is not None or self._crash is not None
+
     def tell(self, order: Order, body: bytes) -> None:
         """Gives an order to the present worker, if any, without waiting for it."""
 

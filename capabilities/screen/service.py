@@ -45,6 +45,13 @@ class ScreenService(Service, abc.ABC):
         for notes in self._notes.values():
             notes.append(json_text.encodable(text))
 
+    def save_views(self) -> list[bytes]:
+        """How each role's last picture was scaled, which its next click goes by."""
+        return [self._views[role].SerializeToString() for role in Role]
+
+    def load_views(self, saved: list[bytes]) -> None:
+        self._views = dict(zip(Role, map(pb.ScreenView.FromString, saved), strict=True))
+
     def take_notes(self, caller: Caller) -> list[str]:
         notes = self._notes[caller.role]
         return [notes.popleft() for _ in range(len(notes))]

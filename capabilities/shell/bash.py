@@ -87,6 +87,11 @@ class Bash:
                 await to_the_end(self._renew_pipes())
         return outcome
 
+    async def catch_up(self) -> None:
+        """Returns when it has saved its state, which it does after it has answered."""
+        self._ask(b"")
+        await self._answer(_ANSWER_SECONDS)
+
     def give_up(self) -> None:
         """Ends the wait for the running command, as its timeout would."""
         self._given_up = True

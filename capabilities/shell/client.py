@@ -70,12 +70,20 @@ class ShellClient(Runner):
         self.files = Files(link)
 
     def terminal(
-        self, *, cwd: wire.PathLike | None = None, env: Mapping[str, str] | None = None
+        self,
+        *,
+        cwd: wire.PathLike | None = None,
+        env: Mapping[str, str] | None = None,
+        label: str = "",
     ) -> Opening[Terminal]:
-        """Opens a bash that keeps its state from one `run` to the next."""
+        """Opens a bash that keeps its state from one `run` to the next.
+
+        In a fork, or after a restore, `label` finds the terminal that had the same one.
+        """
 
         async def open_terminal() -> Terminal:
             request = pb.OpenTerminalRequest(cwd=wire.to_cwd(cwd), env=wire.checked_env(env))
+            request.label = wire.checked_text("A label", label)
             handle = await self._link.call("OpenTerminal", request, pb.ShellHandle)
             return Terminal(self._link, handle.id)
 

@@ -13,11 +13,12 @@ from capd.capabilities.shell.files_service import FileService
 from capd.capabilities.shell.finishing import to_the_end
 from capd.capabilities.shell.onlooker import Onlooker
 from capd.capabilities.shell.spawned import Spawned
-from capd.capabilities.shell.terminal import Terminal
+from capd.capabilities.shell.terminal import SavedTerminal, Terminal
 from capd.core import errors
 from capd.core.capability import Caller
 from capd.core.pane import Pane
 from capd.core.role import Role
+from capd.core.saved import Saved
 from capd.protos import shell_pb2 as pb
 
 T = TypeVar("T")
@@ -67,6 +68,7 @@ class ShellService(FileService):
         self._terminals = _Handles[Terminal]("terminal")
         self._processes = _Handles[Spawned]("process")
         self._spawning = asyncio.Lock()
+        self._unclaimed: set[str] = set()  # terminals that have come back from a checkpoint
         self._onlooker = Onlooker()
 
     async def run(self, request: pb.RunRequest, caller: Caller) -> pb.RunResult:
@@ -88,7 +90,12 @@ class ShellService(FileService):
     async def open_terminal(
         self, request: pb.OpenTerminalRequest, caller: Caller
     ) -> pb.ShellHandle:
-        terminal = Terminal(self._launcher, caller.role, wire.checked_env(request.env))
+        for id, earlier in reversed(self._terminals.owned(caller.role).items()):
+            if id in self._unclaimed and request.label and earlier.label == request.label:
+                self._unclaimed.remove(id)
+                return pb.ShellHandle(id=id)
+        env = wire.checked_env(request.env)
+        terminal = Terminal(self._launcher, caller.role, env, request.label)
         if request.cwd:
             await terminal.start_in(wire.path_text(request.cwd))
         self._terminals.require_room(caller.role)
@@ -154,6 +161,23 @@ class ShellService(FileService):
             finally:
                 spawned.release()
         return pb.ShellDone()
+
+    async def save(self) -> Saved:
+        terminals = self._terminals.visible(Role.CONTROLLER)
+        saved = {id: await terminal.save() for id, terminal in terminals.items()}
+        processes = self._processes.visible(Role.CONTROLLER).values()
+        running = [one.command for one in processes if one.exit_code is None]
+        return Saved(
+            saved,
+            sum(len(one.state or b"") for one in saved.values()),
+            holds="terminals, with their folder, variables and functions" if saved else "",
+            lacks=f"spawned processes ({', '.join(running):.200})" if running else "",
+        )
+
+    async def load(self, state: dict[str, SavedTerminal]) -> None:
+        for id, saved in state.items():
+            self._terminals.owned(saved.role)[id] = await Terminal.resume(self._launcher, saved)
+        self._unclaimed = set(state)
 
     async def close(self) -> None:
         for terminal in self._terminals.visible(Role.CONTROLLER).values():

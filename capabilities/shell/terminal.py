@@ -3,19 +3,35 @@
 import asyncio
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
 
 from capd.capabilities.shell import bash_script
 from capd.capabilities.shell.bash import Bash
 from capd.capabilities.shell.commands import BASH, Launcher
+from capd.capabilities.shell.files_service import write_all
 from capd.core import errors
 from capd.core.role import Role
 from capd.protos import shell_pb2 as pb
+
+_MOST_STATE_BYTES = 8 << 20
+
+
+@dataclass(frozen=True)
+class SavedTerminal:
+    role: Role
+    env: Mapping[str, str]
+    label: str
+    home: str | None
+    state: bytes | None
+    status: int
 
 
 class Terminal:
     """Its bash starts with the first command."""
 
-    def __init__(self, launcher: Launcher, role: Role, env: Mapping[str, str]) -> None:
+    def __init__(self, launcher: Launcher, role: Role, env: Mapping[str, str], label: str) -> None:
+        self.label = label
         self._launcher = launcher
         self._role = role
         self._env = env
@@ -25,6 +41,24 @@ class Terminal:
         self._status = 0
         self._turn = asyncio.Lock()
         self._closed = False
+
+    @classmethod
+    async def resume(cls, launcher: Launcher, saved: SavedTerminal) -> Self:
+        terminal = cls(launcher, saved.role, saved.env, saved.label)
+        terminal._home, terminal._status = saved.home, saved.status
+        if saved.state is not None:
+            terminal._state = os.memfd_create("state")
+            await write_all(terminal._state, saved.state)
+        return terminal
+
+    async def save(self) -> SavedTerminal:
+        """As it is or, while a command runs, as it was before that."""
+        if not self._turn.locked():
+            async with self._turn:
+                if self._bash and self._bash.alive:
+                    await self._bash.catch_up()
+        state = None if self._state is None else os.pread(self._state, _MOST_STATE_BYTES, 0)
+        return SavedTerminal(self._role, self._env, self.label, self._home, state, self._status)
 
     async def start_in(self, cwd: str) -> None:
         self._home = await self._folder(cwd)

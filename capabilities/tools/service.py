@@ -12,6 +12,7 @@ from capd.capabilities.tools.outlet import Outlet
 from capd.core import errors, json_text
 from capd.core.arguments import as_json
 from capd.core.capability import Caller, Host, Service, World
+from capd.core.saved import Saved
 from capd.core.tool_result import ToolResult
 from capd.protos import shell_pb2
 from capd.protos import tools_pb2 as pb
@@ -55,6 +56,9 @@ class FunctionsService(Service):
                 return await run(tool, args, caller)
         except (errors.InvalidArgument, errors.FileError) as mistake:
             return self._outlet.mistake(str(mistake))
+
+    async def save(self) -> Saved:
+        return Saved()  # tools keep their state on the task
 
     async def close(self) -> None:
         if self._launcher:

@@ -6,19 +6,23 @@ from capd.core import errors
 from capd.core.network import NetworkPolicy
 from capd.daemon.sandbox import SessionSandbox
 from capd.daemon.sandbox.inside.plan import HOSTNAME
+from capd.environment.loading import LoadedEnvironment
 
 _PORT = 23128  # below the ephemeral ports, and no well-known server's
 _INSIDE = f"localhost,127.0.0.1,::1,0.0.0.0,.localhost,{HOSTNAME}"
 
 
-def check_network(policy: NetworkPolicy, isolation: str) -> None:
-    """Raises unless sessions at that level can be held to `policy`."""
+def check_network(loaded: LoadedEnvironment, isolation: str) -> None:
+    """Raises unless sessions at that level can be held to the environment's policies."""
+    policy = loaded.environment.network
+    preparing = (task.prepare_network for task in loaded.tasks.values() if task.prepares)
     if policy.mode == "listed" and isolation == "none":
         raise errors.Unsupported(
             "Without isolation, sessions have the host's whole network, and cannot be held to a "
             'list of hosts. Drop --unisolated, or say network="open".'
         )
-    if not policy.closed and isolation not in ("none", "unneeded"):
+    all_closed = policy.closed and all(one.closed for one in preparing)
+    if not all_closed and isolation not in ("none", "unneeded"):
         from capd.daemon.network.dialing import upstreams
 
         upstreams()

@@ -30,7 +30,7 @@ class Namespaces:
         """Surveys the host, so it is for a thread to call."""
         self._stage = stage
         self._cache = config.cache
-        hidden = hiding.resolve([*config.hidden, config.scratch])
+        hidden = hiding.resolve([*config.hidden, config.scratch, *filter(None, [config.cache])])
         self._layout = Layout(stage, config.needs.workspace, config.limits, hidden)
         self.user = self._layout.user
         self._seeding = asyncio.Lock()

@@ -59,7 +59,7 @@ async def open_sandboxes(config: SandboxConfig) -> AsyncIterator["Sandboxes"]:
 
 class Sandboxes:
     def __init__(self, config: SandboxConfig) -> None:
-        self._config = config
+        self.config = config
         try:
             self._variables = check_variables(config.needs.env)
         except InvalidArgument as error:
@@ -97,7 +97,7 @@ class Sandboxes:
     async def keep(self, files: int) -> int:
         """A copy of a sandbox's files, in memory, which lasts as long as its descriptor."""
         async with self._copier() as copier:
-            room = self._config.limits.disk_bytes
+            room = self.config.limits.disk_bytes
             return descriptors(await copier.call("keep_files", room, self.user, fds=[files]))[0]
 
     async def store(self, files: int, folder: int) -> int:
@@ -120,11 +120,11 @@ class Sandboxes:
     async def _start(self) -> None:
         self._stage.mkdir()
         self._stage.chmod(0o711)
-        choice = Choice(self._config)
+        choice = Choice(self.config)
         for name, make_level in choice.levels.items():
             self._server = ForkServer()  # it loads while the host is surveyed
             try:
-                self._level = await asyncio.to_thread(make_level, self._config, self._stage)
+                self._level = await asyncio.to_thread(make_level, self.config, self._stage)
                 await self._level.prepare(self._server)
                 first = await self._build(Order())
                 break
@@ -132,7 +132,7 @@ class Sandboxes:
                 choice.refused(name, refusal)
                 await self._server.close()
                 self._level.close()
-                self._level = Unisolated(self._config, self._stage)  # nothing more to close
+                self._level = Unisolated(self.config, self._stage)  # nothing more to close
         else:
             raise choice.failure()
         if self.one_at_a_time:

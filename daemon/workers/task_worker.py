@@ -18,7 +18,7 @@ from capd.core import blame, errors, frames, json_text
 from capd.core.answer import Answer
 from capd.core.grade import Grade, agents_doing
 from capd.core.thinking import without_thinking
-from capd.daemon.workers import task_state
+from capd.daemon.workers import host_reads, task_state
 from capd.daemon.workers.errands import Errand
 from capd.environment.loading import LoadedEnvironment
 from capd.environment.task import Task, arguments_of
@@ -82,6 +82,12 @@ def _build(loaded: LoadedEnvironment, job: Job, session: Session) -> Task:
     return task
 
 
+async def _prepare(task: Task, session: Session, job: Job) -> list[str]:
+    with host_reads.noting() as paths:
+        await _result(task.prepare(session))
+    return paths
+
+
 async def _setup(task: Task, session: Session, job: Job) -> tuple[str, bytes]:
     prompt = await _result(task.setup(session))
     is_messages = isinstance(prompt, list) and all(
@@ -121,7 +127,13 @@ async def _inspect(task: Task, session: Session, job: Job) -> str:
     return inspect_task(task)
 
 
-_HOOKS = {"setup": _setup, "solve": _solve, "grade": _grade, "inspect": _inspect}
+_HOOKS = {
+    "prepare": _prepare,
+    "setup": _setup,
+    "solve": _solve,
+    "grade": _grade,
+    "inspect": _inspect,
+}
 
 
 async def _result(value: Any) -> Any:

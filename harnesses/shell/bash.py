@@ -32,7 +32,7 @@ class BashTool:
         the middle.
         """
         async with self._turn:
-            self._terminal = self._terminal or await self._shell.terminal()
+            self._terminal = self._terminal or await self._shell.terminal(label="bash tool")
             result = await self._terminal.run(command, timeout=timeout)
         return ToolResult(_describe(result, timeout), is_error=result.exit_code != 0)
 

@@ -34,6 +34,7 @@ from capd.core.version import __version__
 
 if TYPE_CHECKING:
     from capd import capabilities, evals, graders, harnesses, rollouts, sync, training
+    from capd.client.checkpoint import Checkpoint
     from capd.client.daemon import Daemon, connect, launch
     from capd.client.session import Session
     from capd.core.answer import Answer
@@ -49,6 +50,7 @@ else:
         __name__,
         {
             "Answer": "capd.core.answer",
+            "Checkpoint": "capd.client.checkpoint",
             "Daemon": "capd.client.daemon",
             "Environment": "capd.environment.environment",
             "Grade": "capd.core.grade",
@@ -79,6 +81,7 @@ __all__ = [
     "TLS",
     "Answer",
     "BadEnvironment",
+    "Checkpoint",
     "Crashed",
     "Daemon",
     "DaemonFull",

@@ -31,11 +31,11 @@ class Limiter:
         skeleton = kinematics.skeleton if action.names == kinematics.JOINTS else None
         self._guard = Guard(safety, action, spec.control_hz, skeleton)
         self._backend = backend
-        self._goal = self._position()
+        self.goal = self._position()
 
     def __call__(self, action: NDArray[Any]) -> NDArray[Any]:
-        self._goal = self._guard.next_goal(action, self._goal, self._position())
-        return self._goal.astype(action.dtype)
+        self.goal = self._guard.next_goal(action, self.goal, self._position())
+        return self.goal.astype(action.dtype)
 
     def _position(self) -> NDArray[np.float64]:
         return np.array(self._backend.observe()["joints"], float)

@@ -35,6 +35,7 @@ class TaskInfo:
     max_steps: int | None
     capabilities: tuple[str, ...]
     solvable: bool
+    prepares: bool = False
 
     @classmethod
     def _from_wire(cls, info: daemon_pb2.TaskInfo) -> Self:
@@ -46,6 +47,7 @@ class TaskInfo:
             info.max_steps or None,
             tuple(info.capabilities),
             info.solvable,
+            info.prepares,
         )
 
 

@@ -5,6 +5,7 @@ import json
 from collections.abc import AsyncIterator, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
+from capd.client.checkpoint import Checkpoint
 from capd.client.operator import Operator, attending
 from capd.client.records import CapabilityInfo, SessionInfo
 from capd.client.transport import ServiceLink, Transport
@@ -199,6 +200,26 @@ class Session:
 
         return Opening(open_room())
 
+    async def checkpoint(self) -> Checkpoint:
+        """Saves the files, the capabilities' state and the task's. Processes are not saved."""
+        info = await self._link.call("Checkpoint", pb.CheckpointRequest(), pb.CheckpointInfo)
+        return Checkpoint(info.id, info.size, tuple(info.holds), tuple(info.lacks), self._link)
+
+    async def restore(self, checkpoint: Checkpoint | str) -> None:
+        """Goes back to one of this session's checkpoints, given as itself or by its id."""
+        request = pb.RestoreRequest(checkpoint=_checkpoint_id(checkpoint))
+        self._info = await self._link.call("Restore", request, pb.SessionInfo)
+
+    def fork(self, checkpoint: Checkpoint | str | None = None) -> "Opening[Session]":
+        """A new session in this one's state, or in that of one of its checkpoints."""
+
+        async def open_fork() -> Session:
+            id = "" if checkpoint is None else _checkpoint_id(checkpoint)
+            info = await self._link.call("Fork", pb.ForkRequest(checkpoint=id), pb.SessionInfo)
+            return Session(self._transport, self._token, info, self._leases)
+
+        return Opening(open_fork())
+
     def forward(self, what: int | str) -> "Opening[Endpoint]":
         """A port on the caller's loopback that leads to a port or an endpoint in the session."""
         from capd.client.forward import Endpoint
@@ -284,6 +305,15 @@ def agent_view(info: pb.SessionInfo) -> pb.SessionInfo:
     del view.capabilities[:]
     view.capabilities.extend(item for item in info.capabilities if item.name in info.granted)
     return view
+
+
+def _checkpoint_id(checkpoint: object) -> str:
+    id = checkpoint.id if isinstance(checkpoint, Checkpoint) else checkpoint
+    if not (isinstance(id, str) and id):
+        raise errors.InvalidArgument(
+            f"Give what `await s.checkpoint()` returned, or its id, not {checkpoint!r:.80}."
+        )
+    return json_text.encodable(id)
 
 
 def _capability_class(kind: str) -> type[Capability]:

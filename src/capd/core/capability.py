@@ -25,6 +25,7 @@ from capd.core.limits import Limits
 from capd.core.pane import Pane
 from capd.core.role import Role
 from capd.core.sandbox import Sandbox, SandboxNeeds
+from capd.core.saved import Saved
 from capd.core.vault import Vault
 
 Response = TypeVar("Response", bound=Message)
@@ -205,6 +206,13 @@ class Service:
     async def glance(self) -> Sequence[Pane]:
         """What a watcher sees now. It starts nothing, and changes nothing that a call could see."""
         return ()
+
+    async def save(self) -> Saved:
+        """Its part of a checkpoint or a fork. The sandbox's files are saved for it, just after."""
+        return Saved(lacks="its state, so it starts afresh")
+
+    async def load(self, state: Any) -> None:
+        """Takes up a `Saved.state` other than None. It has just opened, and has had no call."""
 
     def for_trace(self, response: Message) -> Message:
         """What the trace keeps of a response. Leave out bulk that can be made again."""

@@ -1,6 +1,8 @@
 """An environment: capabilities, tasks and limits."""
 
+import os
 import re
+import string
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
@@ -8,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 from capd.core import errors
 from capd.core.capability import Capability
 from capd.core.limits import Limits, require_positive
+from capd.core.network import NetworkLike, NetworkPolicy
 from capd.core.vault import Vault
 from capd.environment.rows import RowTask, check_reward, check_row
 from capd.environment.task import Task, arguments_of, default_name
@@ -35,12 +38,32 @@ class TaskDefinition:
     keep_processes: bool
     setup_timeout: float
     grade_timeout: float
+    prepare_timeout: float
+    prepare_network: NetworkPolicy
+    rootfs: str | None
     tools: tuple[str, ...] | None = None
     """The tools and capabilities that a row lists for its agent. None: all."""
 
     @property
     def solvable(self) -> bool:
         return self.cls.solve is not Task.solve
+
+    @property
+    def prepares(self) -> bool:
+        return self.cls.prepare is not Task.prepare
+
+    @property
+    def has_base(self) -> bool:
+        """Whether its sessions start from other files than the environment's."""
+        return self.prepares or self.rootfs is not None
+
+    def rootfs_for(self, args: Mapping[str, Any]) -> str | None:
+        try:
+            return self.rootfs and self.rootfs.format_map(args)
+        except (LookupError, ValueError, TypeError, AttributeError) as error:
+            raise errors.InvalidArgument(
+                f"The arguments of {self.name} do not fit its rootfs={self.rootfs!r}: {error!r}."
+            ) from None
 
 
 class Environment:
@@ -53,9 +76,13 @@ class Environment:
         *,
         limits: Limits | None = None,
         secrets: Iterable[str] | Mapping[str, str] = (),
+        network: NetworkLike = "closed",
         isolation: Literal["namespaces", "landlock"] | None = None,
     ) -> None:
-        """`secrets` names variables of the daemon's that no agent and no trace may show."""
+        """`secrets` names variables of the daemon's that no agent and no trace may show.
+
+        `network` is what sessions may reach: "closed", "open" or a list of hosts.
+        """
         if not isinstance(name, str) or not name.strip():
             raise errors.InvalidArgument(
                 'An environment starts with its name: capd.Environment("name", [Shell()]).'
@@ -70,6 +97,7 @@ class Environment:
         self.isolation = isolation
         self.name = name
         self.limits = limits or Limits()
+        self.network = NetworkPolicy.of(network)
         self._capabilities = _by_name(capabilities)
         self.secrets = Vault(secrets)
         self._tasks: dict[str, TaskDefinition] = {}
@@ -91,6 +119,9 @@ class Environment:
         keep_processes: bool = ...,
         setup_timeout: float = ...,
         grade_timeout: float = ...,
+        prepare_timeout: float = ...,
+        prepare_network: NetworkLike = ...,
+        rootfs: str | os.PathLike[str] | None = ...,
     ) -> Callable[[TaskClass], TaskClass]: ...
 
     def task(  # type: ignore[misc]
@@ -105,16 +136,22 @@ class Environment:
         keep_processes: bool = False,
         setup_timeout: float = 300.0,
         grade_timeout: float = 120.0,
+        prepare_timeout: float = 1800.0,
+        prepare_network: NetworkLike = "open",
+        rootfs: str | os.PathLike[str] | None = None,
     ) -> TaskClass | Callable[[TaskClass], TaskClass]:
         """Registers a task class, as `@env.task` or `@env.task(timeout=60)`.
 
         `timeout` and `max_steps` bound the agent, and `capabilities` are those that it may use
         (by default, all). With `keep_processes`, what the agent left running in the background,
-        such as a server, is still there for the grader.
+        such as a server, is still there for the grader. `rootfs` takes the place of the daemon's
+        system: a folder, a tar or "image:NAME", in which `{argument}` stands for an argument.
         """
         require_positive("A task's timeout", timeout)
         require_positive("A task's setup_timeout", setup_timeout)
         require_positive("A task's grade_timeout", grade_timeout)
+        require_positive("A task's prepare_timeout", prepare_timeout)
+        network = NetworkPolicy.of(prepare_network)
         if max_steps is not None:
             require_positive("A task's max_steps", max_steps, whole=True)
         granted = self._granted(capabilities)
@@ -139,6 +176,9 @@ class Environment:
                 keep_processes=keep_processes,
                 setup_timeout=setup_timeout,
                 grade_timeout=grade_timeout,
+                prepare_timeout=prepare_timeout,
+                prepare_network=network,
+                rootfs=None if rootfs is None else _checked_rootfs(rootfs, cls),
             )
             if capabilities is None:
                 self._granting_all.add(task_name)
@@ -304,6 +344,19 @@ def _by_name(capabilities: Iterable[Capability]) -> dict[str, Capability]:
                 f"Two capabilities are called {capability.name!r}. Tell them apart with name=."
             )
     return named
+
+
+def _checked_rootfs(rootfs: object, cls: type[Task]) -> str:
+    text = os.fspath(rootfs) if isinstance(rootfs, os.PathLike) else rootfs
+    if not isinstance(text, str) or not text or "\0" in text:
+        raise errors.InvalidArgument(
+            f'rootfs= takes a folder, a tar or "image:NAME", not {rootfs!r:.80}.'
+        )
+    names = arguments_of(cls).schema["properties"]
+    for _, field, _, _ in string.Formatter().parse(text):
+        if field is not None and (name := re.split(r"[.\[]", field)[0]) not in names:
+            raise errors.unknown(f"argument for rootfs= of {cls.__name__}", name, names)
+    return text
 
 
 def _check_task_class(cls: Any) -> None:

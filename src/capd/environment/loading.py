@@ -38,6 +38,7 @@ def load_environment(path: str | Path) -> LoadedEnvironment:
         environment = _only_environment(module, path)
         taskset = _taskset(environment, vars(module).get("tasks"), path)
         environment._finish()
+        _require_sandbox_for_bases(environment, file)
     except BadEnvironment:
         raise
     except (Exception, SystemExit) as error:
@@ -57,6 +58,16 @@ def _only_environment(module: types.ModuleType, path: str | Path) -> Environment
             'env = capd.Environment("name", [Shell()])'
         )
     return found.pop()
+
+
+def _require_sandbox_for_bases(environment: Environment, file: Path) -> None:
+    capabilities = environment._capabilities.values()
+    for task in environment._tasks.values():
+        if task.has_base and all(one.sandbox_needs(file.parent) is None for one in capabilities):
+            raise BadEnvironment(
+                f"The task {task.name} has a `prepare` or a rootfs, which are about a session's "
+                "files. Add Shell() to the environment."
+            )
 
 
 def _taskset(

@@ -16,7 +16,7 @@ from capd.core.grade import Grade
 if TYPE_CHECKING:
     from capd.client.session import Session
 
-HOOKS = ("setup", "grade", "solve")
+HOOKS = ("prepare", "setup", "grade", "solve")
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -34,6 +34,11 @@ class Task:
 
     def __init__(self, **args: Any) -> None:
         vars(self).update(arguments_of(type(self)).check(args))
+
+    async def prepare(self, s: "Session") -> None:
+        """Optional. Slow work on files, such as a clone or an install, done once for each set of
+        arguments. Every session starts from the files that it leaves, and from nothing else."""
+        raise NotImplementedError
 
     async def setup(self, s: "Session") -> Prompt:
         """Sets the scene with the controller's rights, and returns the prompt."""

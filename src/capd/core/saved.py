@@ -1,0 +1,14 @@
+"""One capability's part of a checkpoint."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Saved:
+    state: object = None
+    """What `Service.load` is given. It may be loaded many times, so nobody changes it."""
+    size: int = 0
+    """In bytes. It counts against the session's disk."""
+    holds: str = ""
+    lacks: str = ""
+    """These two tell the user, in a few words, what comes back and what does not."""
