@@ -1,6 +1,5 @@
 """The handle of a spawned process."""
 
-import asyncio
 import codecs
 import contextlib
 from collections.abc import AsyncGenerator
@@ -36,7 +35,9 @@ class Process:
         if type(offset) is not int or not 0 <= offset < 1 << 63:
             raise errors.InvalidArgument(f"An offset is a count of bytes, not {offset!r:.80}.")
         decoders = [codecs.getincrementaldecoder("utf-8")("replace") for _ in range(2)]
-        async with contextlib.aclosing(self._chunks(offset, bool(follow))) as chunks:
+        request = pb.ReadOutputRequest(id=self.id, offset=offset, follow=bool(follow))
+        chunks = self._link.download("ReadOutput", request, pb.OutputChunk)
+        async with contextlib.aclosing(chunks):
             async for chunk in chunks:
                 data = chunk.data
                 dropped, offset = chunk.offset - offset, chunk.offset + len(data)
@@ -87,20 +88,6 @@ class Process:
     async def close(self) -> None:
         """Kills it likewise, and lets go of its id and its output."""
         await release(self._link, "CloseProcess", self.id)
-
-    async def _chunks(self, offset: int, follow: bool) -> AsyncGenerator[pb.OutputChunk, None]:
-        while True:
-            request = pb.ReadOutputRequest(id=self.id, offset=offset, follow=follow)
-            try:
-                stream = self._link.download("ReadOutput", request, pb.OutputChunk)
-                async with contextlib.aclosing(stream):
-                    async for chunk in stream:
-                        offset = chunk.offset + len(chunk.data)
-                        yield chunk
-                return
-            except errors.Unavailable:
-                await asyncio.sleep(0.05)
-                await self.poll()  # the link reconnects for a unary call, or gives up
 
 
 def pty_size(size: object) -> pb.PtySize:

@@ -13,7 +13,7 @@ import grpc.aio
 from google.protobuf.message import Message
 
 from capd.client.channels import Channels, LoopChannel
-from capd.client.dialling import _OPTIONS, Dial
+from capd.client.dialling import Dial
 from capd.client.grpc_calls import Lane, is_cancelling, write
 from capd.client.loop_stream import LoopStream
 from capd.client.resuming import MAX_DROPS
@@ -24,7 +24,6 @@ from capd.core.limits import MAX_MESSAGE_BYTES, MIB
 from capd.core.metadata import EARLY_ERROR_KEY, ERROR_KEY, Envelope
 from capd.protos import common_pb2, daemon_pb2
 
-CHANNEL_OPTIONS = tuple(_OPTIONS.items())
 _MAX_IDLE_LANES = 64
 _LARGE_BYTES = 1 << 16
 _CANCEL = "/capd.v1.Session/Cancel"

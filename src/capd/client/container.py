@@ -14,7 +14,7 @@ import grpc
 import grpc.aio
 from grpc_health.v1 import health_pb2
 
-from capd.client.connection import CHANNEL_OPTIONS
+from capd.client.dialling import Dial
 from capd.core import errors
 from capd.core.address import Address
 from capd.core.engine import Engine, checked_name, flags_in
@@ -134,7 +134,7 @@ class DaemonContainer:
     async def _await_health(self, target: str) -> None:
         # An engine's proxy accepts connections before anything listens behind it.
         while True:
-            async with grpc.aio.insecure_channel(target, CHANNEL_OPTIONS) as channel:
+            async with Dial(target).channel() as channel:
                 check: Any = channel.unary_unary("/grpc.health.v1.Health/Check")
                 with contextlib.suppress(grpc.aio.AioRpcError):
                     reply = health_pb2.HealthCheckResponse.FromString(await check(b"", timeout=5))
