@@ -71,19 +71,22 @@ class Daemon:
 
     async def check_tasks(self, rows: Sequence[TaskRow]) -> list[dict[str, Any] | errors.Error]:
         """For each row, its arguments with their defaults filled in, or what is wrong with it."""
-        checked: list[dict[str, Any] | errors.Error] = []
+        return [
+            errors.from_kind(outcome.error.kind, outcome.error.message)
+            if outcome.HasField("error")
+            else json.loads(outcome.args_json)
+            for outcome in await self._outcomes(rows)
+        ]
+
+    async def _outcomes(self, rows: Sequence[TaskRow]) -> list[pb.CheckTasksResponse.Outcome]:
+        checked: list[pb.CheckTasksResponse.Outcome] = []
         for start in range(0, len(rows), _ROWS_PER_CALL):
             request = pb.CheckTasksRequest()
             for row in rows[start : start + _ROWS_PER_CALL]:
                 args = json_text.dumps(row.args, "A task's arguments", allow_nan=True)
                 request.rows.add(task=json_text.encodable(row.task), args_json=args)
             response = await self._link.call("CheckTasks", request, pb.CheckTasksResponse)
-            checked.extend(
-                errors.from_kind(outcome.error.kind, outcome.error.message)
-                if outcome.HasField("error")
-                else json.loads(outcome.args_json)
-                for outcome in response.outcomes
-            )
+            checked += response.outcomes
         return checked
 
     def session(

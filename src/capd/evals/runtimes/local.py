@@ -54,7 +54,7 @@ class LocalStation:
         return await self.daemon.check_tasks(rows)
 
     async def prepared(self, rows: Sequence[TaskRow]) -> list[bool]:
-        return [False] * len(rows)
+        return [outcome.prepared for outcome in await self.daemon._outcomes(rows)]
 
     async def hide(self, paths: Sequence[Path]) -> None:
         await self.daemon.hide(*paths)
