@@ -1,8 +1,37 @@
 """Playing an agent on an environment's tasks, and reading the results."""
 
+from typing import TYPE_CHECKING
+
+from capd.core.lazy import lazy_names as _lazy_names
 from capd.evals.folder import load
 from capd.evals.results import Episode, Run
 from capd.evals.runner import run
 from capd.evals.scores import Score, advantages
 
-__all__ = ["Episode", "Run", "Score", "advantages", "load", "run"]
+if TYPE_CHECKING:
+    from capd.evals.checking import check
+    from capd.evals.replaying import replay
+    from capd.evals.tiers import ladder, pass_at_k
+else:
+    __getattr__ = _lazy_names(
+        __name__,
+        {
+            "check": "capd.evals.checking",
+            "ladder": "capd.evals.tiers",
+            "pass_at_k": "capd.evals.tiers",
+            "replay": "capd.evals.replaying",
+        },
+    )
+
+__all__ = [
+    "Episode",
+    "Run",
+    "Score",
+    "advantages",
+    "check",
+    "ladder",
+    "load",
+    "pass_at_k",
+    "replay",
+    "run",
+]
