@@ -72,7 +72,8 @@ class LocalStation:
             if play.session:
                 await play.run(player.agent, limits, player.budget)
             episode = play.episode(player.name, player.secrets)
-            yield Played(episode, play.trace(), bool(play.error) and await self._is_going())
+            lost = bool(play.error) and await self._is_going()
+            yield Played(episode, play.trace(), lost, play.outcome and play.outcome.answer)
         finally:
             if play.session:
                 await self._close(play.session)

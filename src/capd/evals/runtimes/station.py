@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from capd.client.daemon import Daemon
 from capd.client.records import Manifest, TaskRow
 from capd.core import errors
+from capd.core.answer import Answer
 from capd.evals.plan import Slot, Source, TaskLimits
 from capd.evals.results import Episode
 from capd.evals.secrets import Secrets
@@ -32,6 +33,8 @@ class Played:
     trace: AsyncIterator[Mapping[str, Any]]
     interrupted: bool
     """It has no grade because its daemon went away."""
+    answer: Answer | None = None
+    """With its conversation, if the agent ran in this process."""
 
 
 class Station(Protocol):
@@ -55,7 +58,8 @@ class Station(Protocol):
     def play(
         self, slot: Slot, limits: TaskLimits
     ) -> contextlib.AbstractAsyncContextManager[Played]:
-        """Raises `DaemonFull` or `Unavailable` if no session opens. Read the trace in the block."""
+        """Raises `DaemonFull` or `Unavailable` if no session opens, and `Crashed` if the station
+        itself dies before the trace has been read, which must happen inside the block."""
 
 
 @dataclass(frozen=True)
