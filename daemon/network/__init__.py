@@ -1,6 +1,8 @@
 """A session's only way out: a proxy that listens in its sandbox and is served by the daemon."""
 
+import contextlib
 import functools
+import os
 
 from capd.core import errors
 from capd.core.network import NetworkPolicy
@@ -10,6 +12,12 @@ from capd.environment.loading import LoadedEnvironment
 
 _PORT = 23128  # below the ephemeral ports, and no well-known server's
 _INSIDE = f"localhost,127.0.0.1,::1,0.0.0.0,.localhost,{HOSTNAME}"
+_APT_SETTINGS = "/etc/apt/apt.conf.d"
+# A session has no other user for apt to download as, and the host's own proxy is out of its reach.
+_FOR_APT = b"""APT::Sandbox::User "root";
+#clear Acquire::http::Proxy;
+#clear Acquire::https::Proxy;
+"""
 
 
 def check_network(loaded: LoadedEnvironment, isolation: str) -> None:
@@ -42,3 +50,16 @@ async def open_network(sandbox: SessionSandbox, policy: NetworkPolicy, isolation
     fence.at_end.callback(Proxy(listener, policy, fence.limits.connections, tell).close)
     variables = {"http_proxy": url, "https_proxy": url, "no_proxy": _INSIDE}
     fence.variables = variables | {name.upper(): value for name, value in variables.items()}
+    if isolation == "namespaces":
+        await _settle_apt(sandbox)
+
+
+async def _settle_apt(sandbox: SessionSandbox) -> None:
+    with contextlib.suppress(errors.FileError, OSError):  # it has no apt, or no room
+        await sandbox.stat(_APT_SETTINGS)
+        pending = await sandbox.open_write(f"{_APT_SETTINGS}/zz-capd")
+        try:
+            os.write(pending.fd, _FOR_APT)
+            await pending.commit()
+        finally:
+            await pending.close()
