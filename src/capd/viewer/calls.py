@@ -66,7 +66,7 @@ def tool_arguments(arguments: object, content: Content) -> tuple[str, list[Json]
         text = text_of(value)
         if name == "command" and isinstance(value, str) and "path" not in parsed:
             blocks += content.block("command", value)
-        elif len(text) > _LONG_ARGUMENT or "\n" in text:
+        elif len(text) > _LONG_ARGUMENT or "\n" in text.rstrip():
             blocks += content.block("code", text, name)
         else:
             short[name] = value
@@ -146,8 +146,13 @@ def motion_summary(calls: list[Line]) -> str:
     return text + (f", reward {reward:g}" if reward else "")
 
 
+def _script(call: Line, request: Json, response: Json, content: Content) -> _Words:
+    blocks = content.block("code", request.get("script"))
+    return _Words("evaluate", "", blocks + content.block("output", response.get("value_json")))
+
+
 def _any_call(call: Line, request: Json, response: Json, content: Content) -> _Words:
-    blocks = content.block("output", response.get("text", response.get("value_json")))
+    blocks = content.block("output", response.get("text"))
     for tab in response.get("tabs", []):
         if tab.get("active"):
             blocks += content.block("prose", f"{brief(tab.get('title', ''))} · {brief(tab['url'])}")
@@ -166,4 +171,5 @@ _TELLERS: dict[str, Callable[[Line, Json, Json, Content], _Words]] = {
     **dict.fromkeys(("ReadFile", "WriteFile"), _file),
     **dict.fromkeys(("Step", "Play"), _motion),
     "Act": _act,
+    "Evaluate": _script,
 }

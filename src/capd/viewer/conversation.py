@@ -1,7 +1,7 @@
 """A conversation's messages, woven between the steps that they asked for.
 
 A trace lists the daemon's calls first and the messages after them, with no times. A message's tool
-call finds its step by name, in order.
+call finds its step by its name and arguments, in order.
 """
 
 from collections import defaultdict, deque
@@ -34,11 +34,11 @@ def said(message: Any, content: Content, role: str = "") -> Json:
 
 
 def weave(steps: list[Json], messages: list[Any], content: Content) -> list[Json]:
-    """`steps` are those of the agent's turn. One that a tool call made has its name as `tool`."""
-    places: dict[str, deque[int]] = defaultdict(deque)
+    """`steps` are those of the agent's turn. One that a tool call made has `asked`."""
+    places: dict[tuple[str, str], deque[int]] = defaultdict(deque)
     for index, step in enumerate(steps):
-        if "tool" in step:
-            places[step["tool"]].append(index)
+        if "asked" in step:
+            places[step["title"], step["asked"]].append(index)
     woven: list[Json] = []
     asked: dict[str, Json] = {}  # the steps of the latest turn, by their call's id
     shown = 0
@@ -47,8 +47,8 @@ def weave(steps: list[Json], messages: list[Any], content: Content) -> list[Json
     )
     for at, message in enumerate(messages):
         item, role, calls = said(message, content), _role(message), _tool_calls(message)
-        if role == "tool" and (step := asked.get(brief(message.get("tool_call_id", "")))):
-            _answer(step, item)
+        if role == "tool" and (asker := asked.get(brief(message.get("tool_call_id", "")))):
+            _answer(asker, item)
             continue
         if role == "user" and _repeats_pictures(item, asked):
             continue
@@ -59,12 +59,11 @@ def weave(steps: list[Json], messages: list[Any], content: Content) -> list[Json
             woven.append(item)
         asked = {}
         for call in calls:
-            function = call["function"]
-            waiting = places[brief(function.get("name", ""))]
+            own = _unseen(call, content)
+            waiting = places[own["title"], own["asked"]]
             while waiting and waiting[0] < shown:
                 waiting.popleft()
-            own = _unseen(call, content)
-            if waiting and steps[waiting[0]]["asked"] == own["asked"]:
+            if waiting:
                 woven += steps[shown : waiting[0]]
                 own, shown = steps[waiting[0]], waiting.popleft() + 1
             woven.append(own)

@@ -32,9 +32,9 @@ def report(run: ShownRun, episode_id: str, content: Content) -> Json:
         parts = episode.parts
     group = run.current().groups.get(episode.group, [])[:_MOST_SIBLINGS]
     kept = ("error", "stop_detail", "graded_by", "advantage", "input_tokens", "output_tokens")
-    shown = row(episode) | {name: getattr(episode, name) for name in (*kept, "agent", "started")}
+    shown = row(episode) | {name: getattr(episode, name) for name in (*kept, "started")}
     shown |= {
-        "run": run.key,
+        "agent": run.agent,
         "environment": run.plan.environment.name,
         "args": json.dumps(episode.args, ensure_ascii=False) if episode.args else "",
         "reason": content.block("prose", grade.get("reason", episode.reason)),

@@ -58,7 +58,7 @@ def _motion(lines: list[Line], robot: str) -> Json | None:
     return {
         "name": robot,
         "steps": len(recorded.actions),
-        "rate": spec.get("control_hz"),
+        "rate": float(spec.get("control_hz", 0)) or None,
         "plots": plots[:_MOST_PLOTS],
         "problem": f"These are {_MOST_PLOTS} of its plots." if len(plots) > _MOST_PLOTS else "",
     }
@@ -67,7 +67,7 @@ def _motion(lines: list[Line], robot: str) -> Json | None:
 def _start(before: list[Line]) -> dict[int, dict[str, Any]]:
     """The last observation before the agent's first action."""
     for line in reversed(before):
-        for response in line["responses"]:
+        for response in line["responses"] if method_of(line) != "Spec" else ():
             if parts := response.get("observation", response).get("parts"):
                 return {0: values.read_record(pb.RobotRecord(**recording._as_fields(parts)))}
     return {}
@@ -80,7 +80,7 @@ def _plots(name: str, space: Json, kind: str, series: Mapping[int, Any]) -> list
     rows = {step: list(_numbers(series[step]))[: _MOST_PLOTS + 1] for step in kept}
     count = min(map(len, rows.values()), default=0)
     box = space.get("box", {})
-    names, units = box.get("names", []), box.get("units", [])
+    names, units = ([*map(str, box.get(key, []))] for key in ("names", "units"))
     if name not in ("action", "joints"):
         names = [f"{name} {element}" for element in names]
     return [

@@ -40,6 +40,12 @@ class ShownRun:
         self._problem = ""
         self._rests_until = 0.0
 
+    @property
+    def agent(self) -> str:
+        """A file's folders say little, and would go into every export."""
+        agent = self.plan.agent
+        return agent.name.rpartition("/")[2] if agent.source else agent.name
+
     def current(self) -> Run:
         """If its file has become damaged, this is the run as it was last read."""
         with self._reading:
@@ -63,7 +69,7 @@ class ShownRun:
             "version": self._version,
             "problem": self._problem,
             "environment": run.environment,
-            "agent": run.agent,
+            "agent": self.agent,
             "agent_args": brief(self.plan.agent.args),
             "created": self.plan.created,
             "isolation": run.isolation,

@@ -128,7 +128,7 @@ class Screens:
 
 
 def _options(request: Json) -> Json:
-    return dict(request.get("options", request.get("screenshot", {})))
+    return dict(request.get("options") or request.get("screenshot") or {})
 
 
 def _learn_size(screen: _Screen, call: Line) -> None:

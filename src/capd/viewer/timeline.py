@@ -11,6 +11,7 @@ ODD_SHAPES = (ArithmeticError, AttributeError, LookupError, RecursionError, Type
 """What a line raises that is not as this version of capd writes it."""
 
 _PHASES = {"capd.v1.Session.Start": "Set-up", "capd.v1.Session.Grade": "Grading"}
+_MOVES = ("Step", "Play")
 _MOST_INNER = 200
 
 
@@ -68,7 +69,7 @@ def _nested(lines: list[Line]) -> list[_Node]:
             continue  # its calls are the agent's, and its result is the answer
         if line["method"] in _PHASES or calls.is_tool(line):
             node.inner = _claim(nodes, line)
-        if nodes and _is_motion(line) and _is_motion(nodes[-1].line):
+        if nodes and _is_robots(line, *_MOVES, "Observe") and _is_robots(nodes[-1].line, *_MOVES):
             run = nodes[-1]
             if all(run.line.get(key) == line.get(key) for key in ("capability", "role")):
                 run.inner += [node] if run.inner else [_Node(run.line), node]
@@ -97,10 +98,10 @@ def _is_call(line: Line) -> bool:
     return line.get("type") == "call" and timed and isinstance(line.get("method"), str)
 
 
-def _is_motion(line: Line) -> bool:
+def _is_robots(line: Line, *methods: str) -> bool:
     """A policy makes thousands of these in a row, and the plots tell them better."""
-    moves = line.get("method") in ("capd.v1.Robot.Step", "capd.v1.Robot.Play")
-    return moves and _is_call(line) and not line.get("error") and not line.get("in_tool")
+    fits = line.get("method") in [f"capd.v1.Robot.{method}" for method in methods]
+    return fits and _is_call(line) and not line.get("error") and not line.get("in_tool")
 
 
 def _item(node: _Node, content: Content, screens: Screens | None) -> Json:
@@ -124,14 +125,15 @@ def _step(node: _Node, content: Content, screens: Screens | None) -> Json:
         step["blocks"] = [block for block in step["blocks"] if block["style"] == "error"]
     elif calls.is_tool(line):
         arguments = (line.get("requests") or [{}])[0].get("arguments_json", "")
-        step |= {"tool": step["title"], "asked": conversation.asked_with(arguments, content)}
+        step["asked"] = conversation.asked_with(arguments, content)
         used = [one["capability"] for one in step.get("inner", []) if one.get("capability")]
         step["capability"] = step["capability"] or (used[-1] if used else "")
     elif inner:
         last = inner[-1].line
         step["summary"] = calls.motion_summary([one.line for one in inner])
         step["duration"] = last["time"] + last["duration"] - line["time"]
-        step["badges"] = calls.describe(last, content)["badges"]
+        moved = [one.line for one in inner if _is_robots(one.line, *_MOVES)]
+        step["badges"] = calls.describe(moved[-1], content)["badges"]
     return step
 
 

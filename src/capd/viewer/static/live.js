@@ -107,10 +107,16 @@ export function sessionPage(main, id, signal) {
     place = news.place;
     if (news.skipped) show(note, "Earlier calls are not shown.");
     keepingToEnd(terminal, () => ended.append(...news.commands.map(endedCommand)));
-    activity.prepend(...news.steps.map((step) => itemView({ ...step, blocks: [] })).reverse());
+    activity.prepend(...news.steps.map(briefStep).reverse());
     while (ended.children.length > KEPT) ended.firstChild.remove();
     while (activity.children.length > KEPT) activity.lastChild.remove();
   });
+}
+
+/** Without its output, which the terminal has. */
+function briefStep(step) {
+  const command = step.blocks.find((block) => block.style === "command")?.text.slice(0, 300);
+  return itemView({ ...step, summary: command ?? step.summary, blocks: [] });
 }
 
 /** A picture keeps its element, so that it does not flicker. */
