@@ -18,7 +18,7 @@ from benchmarks.loopback_only import NO_TPU, require_inside
 from capd.core import errors
 from capd.evals import run
 from tests.evals.world import start_cli
-from tests.runtimes.world import ENV, assert_whole, read, rewards, rolls
+from tests.runtimes.world import ENV, PREPARING, assert_whole, read, rewards, rolls
 from tests.support import ROOT, eventually, living, run_cli, write_env
 
 require_inside()
@@ -145,6 +145,14 @@ async def test_files_go_out_and_large_traces_come_back_without_secrets(cluster):
     assert not daemons()
 
 
+async def test_what_a_node_has_prepared_serves_the_next_run(cluster):
+    write_env("env", PREPARING)
+    first = await run("env/env.py", "reference", daemons=1, **on(cluster))
+    Path("env/notes.txt").write_text("An edit that changes nothing for `prepare`.")
+    second = await run("env/env.py", "reference", daemons=1, **on(cluster))
+    assert first.episodes[0].answer == second.episodes[0].answer != ""
+
+
 async def test_a_token_budget_holds_across_nodes(cluster):
     async def spender(session, prompt):
         return capd.Answer("", input_tokens=10)
@@ -186,7 +194,7 @@ async def test_a_stopped_run_leaves_no_daemon_on_the_nodes(cluster, number):
     if number == signal.SIGTERM:
         assert (process.returncode, "To resume" in stderr) == (143, True), stderr
         assert "Traceback" not in stderr
-        assert not list(Path(tempfile.gettempdir()).glob("capd-*"))
+        assert not list(Path(tempfile.gettempdir()).glob("capd-ray-*/*"))
 
 
 async def test_a_thousand_episodes_survive_the_loss_of_a_node(cluster):

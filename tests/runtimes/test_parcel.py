@@ -7,6 +7,7 @@ import pytest
 
 from capd.core import errors
 from capd.evals.runtimes.ray import parcel
+from capd.evals.runtimes.ray.shelf import Shelf
 
 
 def make(root, *names):
@@ -38,3 +39,17 @@ def test_a_huge_folder_is_refused_with_its_largest_part(tmp_path):
     os.truncate(tmp_path / "weights/model.bin", parcel.MAX_BYTES)
     with pytest.raises(errors.LimitExceeded, match="much of it in weights"):
         parcel.pack([tmp_path], [], ())
+
+
+def test_daemons_share_a_parcel_and_the_last_one_clears_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    make(tmp_path, "a/env.py", "b/env.py")
+    shelves = [Shelf() for _ in "aab"]
+    for shelf, name in zip(shelves, "aab", strict=True):
+        shelf.put(parcel.pack([tmp_path / name], [], ()))
+    assert [shelf.root.name for shelf in shelves] == ["0", "0", "1"]
+    shelves[0].clear()
+    assert parcel.beneath(shelves[1].root, tmp_path / "a/env.py").exists()
+    for shelf in shelves[1:]:
+        shelf.clear()
+    assert list(shelves[0].root.parent.iterdir()) == []

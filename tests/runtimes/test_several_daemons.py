@@ -14,7 +14,8 @@ import pytest
 import capd
 from capd.core import errors, plugins
 from capd.evals import run
-from tests.runtimes.world import ENV, Gate, assert_whole, read, rewards, rolls
+from tests.daemon.serving import served
+from tests.runtimes.world import ENV, PREPARING, Gate, assert_whole, read, rewards, rolls
 from tests.support import eventually, run_cli, write_env
 
 
@@ -80,7 +81,7 @@ async def test_a_killed_daemon_costs_its_running_episodes_and_is_started_again(c
 
 
 async def test_an_episode_that_kills_every_daemon_becomes_an_error(monkeypatch):
-    monkeypatch.setattr("capd.evals.sitting.REPLAYS", 1)
+    monkeypatch.setattr("capd.evals.sitting._REPLAYS", 1)
     before = launched_here()
 
     async def killer(session, prompt):
@@ -93,23 +94,30 @@ async def test_an_episode_that_kills_every_daemon_becomes_an_error(monkeypatch):
     assert [(e.status, e.replays) for e in result.episodes] == [("error", 1), ("graded", 0)]
 
 
-async def test_a_draining_daemon_finishes_what_it_has_and_the_others_take_the_rest(pair, serve):
-    leaving = await serve(ENV)
-    async with stuck(2, [leaving, pair[0]], group=8, parallel=2) as (gate, running):
-        os.kill(leaving.pid, signal.SIGTERM)
-
-        async def refuses():
-            try:
-                await (await leaving.session()).close()
-            except errors.Draining:
-                return True
-
-        await eventually(refuses)
-        gate.opened.set()
-        result = await running
+@pytest.mark.parametrize(("seconds", "replays"), [(600, 0), (0, 1)])
+async def test_the_others_take_over_from_a_draining_daemon(pair, seconds, replays):
+    with served(write_env(".", ENV), "--drain", str(seconds), CAPD_TOKEN=pair[0].token) as leaving:
+        options = {"token": pair[0].token, "group": 8, "parallel": 2}
+        async with stuck(2, [leaving.url, pair[0]], **options) as (gate, running):
+            leaving.process.terminate()
+            await eventually(lambda: "Draining" in leaving.log_file.read_text() or replays)
+            await eventually(lambda: not replays or leaving.process.poll() is not None)
+            gate.opened.set()
+            result = await running
     assert_whole(result)
-    assert [e.daemon for e in result.episodes].count(leaving.url) == 1
-    assert gate.entered == 8
+    assert [e.daemon for e in result.episodes].count(leaving.url) == 1 - replays
+    assert sum(e.replays for e in result.episodes) == replays == gate.entered - 8
+
+
+async def test_a_row_goes_to_the_daemon_that_has_prepared_it(monkeypatch, tmp_path):
+    async with contextlib.AsyncExitStack() as stack:
+        daemons, built = [], {}
+        for sides in (3, 2):
+            monkeypatch.setenv("CAPD_CACHE", str(tmp_path / f"cache-{sides}"))
+            daemons.append(await stack.enter_async_context(capd.launch(write_env(".", PREPARING))))
+            built[sides] = (await run(daemons[-1], "reference", tasks=rolls(sides))).episodes[0]
+        result = await run(daemons, "reference", tasks=rolls(2, 3), group=3)
+    assert [e.answer for e in result.episodes] == [built[2].answer] * 3 + [built[3].answer] * 3
 
 
 async def test_a_run_with_no_daemon_left_stops_and_resumes(pair, serve, monkeypatch):

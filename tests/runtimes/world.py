@@ -31,6 +31,17 @@ class Roll(capd.Task):
         return (await s.files.read("roll")).decode()
 """
 
+PREPARING = (
+    ENV
+    + """
+    async def prepare(self, s):
+        await s.shell.run("cat /proc/sys/kernel/random/uuid > built")
+
+    async def solve(self, s):
+        return (await s.files.read("built")).decode()
+"""
+)
+
 
 def rolls(*sides):
     return [{"task": "roll", "args": {"sides": each}} for each in sides]

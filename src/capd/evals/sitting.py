@@ -11,13 +11,14 @@ from typing import Any
 
 from capd.client.daemon import Daemon
 from capd.core import errors
+from capd.evals.playing import Play
 from capd.evals.results import Episode, Run
 from capd.evals.runtimes.backlog import Backlog, Ticket
 from capd.evals.runtimes.fleet import Fleet, Post, together
-from capd.evals.runtimes.station import Player, Station
+from capd.evals.runtimes.station import Played, Player, Station
 from capd.evals.writer import RunWriter
 
-REPLAYS = 3  # an episode may be what kills its daemon
+_REPLAYS = 3  # an episode may be what kills its daemon
 _FULL_NOTICE_SECONDS = 5.0
 _FULL_SECONDS = 1800.0
 
@@ -138,30 +139,40 @@ class Sitting:
 
     async def _play(self, post: Post, station: Station, ticket: Ticket) -> None:
         slot = ticket.slot
-        several = post.place.patience is not None
         try:
             async with station.play(slot, self.writer.plan.limits[slot.task]) as played:
-                episode = played.episode
-                if several:
-                    if played.interrupted and ticket.replays < REPLAYS:
-                        again = dataclasses.replace(ticket, replays=ticket.replays + 1)
-                        return self._backlog.put_back(again)
-                    episode = dataclasses.replace(
-                        episode, daemon=station.name, replays=ticket.replays
-                    )
-                written = await self.writer.add(episode, played.trace)
-        except (errors.DaemonFull, errors.Unavailable) as refusal:
+                written = await self._record(post, station, ticket, played)
+        except errors.Crashed as error:
+            play = Play(slot, station.lost, error=str(error))
+            episode = play.episode(self._player.name, self._player.secrets)
+            written = await self._record(post, station, ticket, Played(episode, play.trace(), True))
+        except errors.DaemonFull as full:
             self._backlog.put_back(ticket)
-            if isinstance(refusal, errors.DaemonFull):
-                return self._wait_out(post, station, refusal)
-            return post.refused(str(refusal))
-        post.served()
-        self._full.pop(post, None)
-        self._last_episode = time.monotonic()
-        await written
-        if self._on_episode:
-            self._on_episode(episode)
-        return None
+            self._wait_out(post, station, full)
+            return
+        except errors.Unavailable as refusal:
+            self._backlog.put_back(ticket)
+            post.refused(str(refusal))
+            return
+        if written:
+            post.served()
+            self._full.pop(post, None)
+            self._last_episode = time.monotonic()
+            episode = await written
+            if self._on_episode:
+                self._on_episode(episode)
+
+    async def _record(
+        self, post: Post, station: Station, ticket: Ticket, played: Played
+    ) -> asyncio.Task[Episode] | None:
+        """Begins to write the episode, unless it is to be played again."""
+        episode = played.episode
+        if post.place.patience is not None:
+            if played.interrupted and ticket.replays < _REPLAYS:
+                self._backlog.put_back(dataclasses.replace(ticket, replays=ticket.replays + 1))
+                return None
+            episode = dataclasses.replace(episode, daemon=station.name, replays=ticket.replays)
+        return await self.writer.add(episode, played.trace)
 
     def _wait_out(self, post: Post, station: Station, full: errors.DaemonFull) -> None:
         now = time.monotonic()

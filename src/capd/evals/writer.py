@@ -56,7 +56,7 @@ class RunWriter:
 
     async def add(
         self, episode: Episode, trace: AsyncIterable[Mapping[str, Any]]
-    ) -> asyncio.Task[None]:
+    ) -> asyncio.Task[Episode]:
         """Returns once `trace` is read. The task ends when it and then the line are on the disk."""
         file = traces.TraceFile(self.folder, episode.id, self._secrets)
         lines = []
@@ -149,7 +149,7 @@ class RunWriter:
 
     def _commit(
         self, episode: Episode, trace: traces.TraceFile, lines: list[Mapping[str, Any]]
-    ) -> None:
+    ) -> Episode:
         trace.append(lines)
         trace.finish()
         line = disk.json_line({k: v for k, v in vars(episode).items() if k != "advantage"})
@@ -163,6 +163,7 @@ class RunWriter:
                 raise
             self.episodes.append(episode)
         os.fsync(self._lines.fileno())
+        return episode
 
     def _summarise(self) -> Run:
         run = self.so_far()

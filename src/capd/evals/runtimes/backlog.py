@@ -53,6 +53,8 @@ class Backlog:
 
     def take(self, holder: Hashable, seats: int) -> Ticket | None:
         """From a row of its own, or else a free one, or else another's. None leaves it idle."""
+        if not self._left:
+            return None
         index = self._own(holder)
         if index is None:
             index = self._unheld()

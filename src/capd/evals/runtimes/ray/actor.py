@@ -12,12 +12,12 @@ from typing import Any
 from capd.client.records import Manifest, TaskRow
 from capd.core import blame, errors
 from capd.core.limits import MIB
-from capd.daemon.scratch import scratch_folder
 from capd.evals.agents import open_agent
 from capd.evals.plan import Slot, Source, TaskLimits
 from capd.evals.runtimes.local import LocalStation
 from capd.evals.runtimes.ray import parcel
 from capd.evals.runtimes.ray.order import Failure, Lines, Order, Report, Spending
+from capd.evals.runtimes.ray.shelf import Shelf
 from capd.evals.runtimes.station import Player
 from capd.evals.secrets import Secrets
 from capd.harnesses.agents.base import Budget
@@ -41,6 +41,7 @@ class CapdDaemon:
         async with self._turn:
             opened = await self._tracked(_Opened.open(order, files, self._stack))
             if isinstance(opened, Failure):
+                await self._stack.aclose()
                 return opened
             self._opened = opened
             return _whereabouts(), opened.station.manifest, opened.station.source
@@ -81,14 +82,13 @@ class _Opened:
     @classmethod
     async def open(cls, order: Order, files: bytes, stack: contextlib.AsyncExitStack) -> "_Opened":
         os.environ.update(order.variables)
-        root = stack.enter_context(scratch_folder())
-        try:
-            await asyncio.to_thread(parcel.unpack, files, root)
-            parcel.beneath(root, order.cwd).mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise errors.Unsupported(
-                f"The environment's files cannot be written to {root}: {error.strerror}."
-            ) from None
+        shelf = Shelf()
+        putting = asyncio.ensure_future(asyncio.to_thread(shelf.put, files))
+        stack.push_async_callback(asyncio.to_thread, shelf.clear)
+        stack.push_async_callback(asyncio.wait, {putting})  # a thread cannot be cancelled
+        await asyncio.shield(putting)
+        root = shelf.root
+        parcel.beneath(root, order.cwd).mkdir(parents=True, exist_ok=True)
         stack.enter_context(contextlib.chdir(parcel.beneath(root, order.cwd)))
         secrets = Secrets()
         agent, _ = await open_agent(*_agent_here(order, root), secrets, stack)

@@ -13,7 +13,6 @@ from ray.exceptions import RayError, RayTaskError
 from capd.client.records import Manifest, TaskRow
 from capd.core import errors
 from capd.evals.plan import Slot, Source, TaskLimits
-from capd.evals.playing import Play
 from capd.evals.runtimes.ray.order import Failure, Order, Report, Spending
 from capd.evals.runtimes.station import Played, Player
 
@@ -69,16 +68,9 @@ class RemoteStation:
 
     @contextlib.asynccontextmanager
     async def play(self, slot: Slot, limits: TaskLimits) -> AsyncIterator[Played]:
-        player = self._player
-        try:
-            report = await self._report("play", slot, limits, self._spending())
-        except errors.Crashed as error:
-            play = Play(slot, self.lost, error=str(error))
-            played = Played(play.episode(player.name, player.secrets), play.trace(), True)
-        else:
-            assert report.episode
-            played = Played(report.episode, self._trace(slot, report), report.interrupted)
-        yield played
+        report = await self._report("play", slot, limits, self._spending())
+        assert report.episode
+        yield Played(report.episode, self._trace(slot, report), report.interrupted)
 
     async def _trace(self, slot: Slot, report: Report) -> AsyncIterator[Mapping[str, Any]]:
         while True:
@@ -89,8 +81,7 @@ class RemoteStation:
             try:
                 report = await self._report("read_on", slot.id)
             except errors.Error as error:
-                # Its conversation and its grade were yet to come, so it is played again.
-                raise errors.Unavailable(str(error)) from None
+                raise errors.Crashed(str(error)) from None
 
     def _spending(self) -> Spending:
         budget = self._player.budget
