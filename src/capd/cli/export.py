@@ -7,11 +7,19 @@ from capd.cli import replay_options
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     replay_options.add_arguments(parser)
-    parser.add_argument("out", metavar="DIR", help="a new folder for the dataset")
-    parser.add_argument("--format", choices=["lerobot"], default="lerobot", help="(%(default)s)")
+    parser.add_argument(
+        "out",
+        metavar="OUT",
+        help="a new FILE.jsonl for chats, or a new folder for a robot's dataset",
+    )
+    parser.add_argument("--format", choices=["chat", "lerobot"], help="(by the name of OUT)")
+    parser.add_argument("--metadata", action="store_true", help="add each chat's task and reward")
 
 
 def main(args: argparse.Namespace) -> int:
+    if args.format == "chat" or (not args.format and args.out.lower().endswith(".jsonl")):
+        return _export_chats(args)
+
     async def export() -> int:
         async with replay_options.opened(args) as (replayer, episodes):
             from capd.evals.robot import export_lerobot
@@ -25,3 +33,13 @@ def main(args: argparse.Namespace) -> int:
         return 0
 
     return replay_options.run(export())
+
+
+def _export_chats(args: argparse.Namespace) -> int:
+    from capd.rollouts import export_chat
+
+    run, episodes = replay_options.chosen(args)
+    written = export_chat(run, args.out, episodes, metadata=args.metadata)
+    silent = f" The model said nothing in {len(episodes) - written} more."
+    print(f"Wrote {written} conversations to {args.out}.{silent * (written < len(episodes))}")
+    return 0

@@ -67,7 +67,8 @@ def main(args: argparse.Namespace) -> int:
 
     with run_until_signal(work()) as ending:
         if result is None:
-            print("To resume from the last checkpoint, run the same command.", file=sys.stderr)
+            again = "To resume from the last checkpoint, run the same command."
+            print(again if began else "Stopped before any episode was played.", file=sys.stderr)
             ending.status = ending.status or 1
             return ending.status
         before, after = vars(result.before.overall), vars(result.after.overall)

@@ -1,20 +1,25 @@
 """Playing one task and seed several times, and comparing the rewards."""
 
 import asyncio
+import logging
+import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from capd.client.daemon import Daemon
-from capd.client.records import Manifest, TaskRow
+from capd.client.records import TaskRow
 from capd.core import errors
 from capd.core.answer import Answer, Message, Tokens
-from capd.evals.faults import explain
 from capd.evals.plan import Slot, TaskLimits, file_name
-from capd.evals.playing import Play
 from capd.evals.results import Episode
+from capd.evals.runtimes.fleet import together
+from capd.evals.runtimes.local import LocalStation
+from capd.evals.runtimes.station import Player
 from capd.evals.scores import advantages
-from capd.evals.secrets import Secrets
-from capd.harnesses.agents.base import Agent, Budget
+
+_FULL_NOTICE_SECONDS = 5.0
+_FULL_SECONDS = 1800.0
+
+log = logging.getLogger("capd.rollouts")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,32 +58,26 @@ class Group:
 class GroupPlayer:
     """Plays groups on one daemon, with at most `parallel` sessions open among them all."""
 
-    daemon: Daemon
-    manifest: Manifest
-    agent: Agent
-    agent_name: str
+    station: LocalStation
+    player: Player
     size: int
     parallel: int
     scale: bool = True
     timeout: float | None = None
     max_steps: int | None = None
-    secrets: Secrets = field(default_factory=Secrets)
 
     def __post_init__(self) -> None:
-        most = getattr(self.agent, "max_parallel", None) or self.parallel
-        self._places = asyncio.Semaphore(min(self.parallel, most, self.manifest.limits.sessions))
-        self._budget = Budget()
-        self._lost: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        most = getattr(self.player.agent, "max_parallel", None) or self.parallel
+        sessions = self.station.manifest.limits.sessions
+        self._places = asyncio.Semaphore(min(self.parallel, most, sessions))
+        self._last_played = time.monotonic()
+        self._told_full = False
 
     async def play(self, row: TaskRow, index: int, seed: int) -> Group:
         """A failed episode is a result. A lost daemon and a spent quota are raised."""
         name = f"{file_name(row.task)}-r{index}-s{seed}"
         slots = [Slot(f"{name}-a{n}", name, row.task, row.args, seed, n) for n in range(self.size)]
-        playing = [asyncio.create_task(self._play(slot)) for slot in slots]
-        try:
-            played = await asyncio.gather(*playing)
-        finally:
-            await stop(playing)
+        played = await together(map(self._play, slots))
         values = advantages((episode.reward for episode, _ in played), self.scale)
         rollouts = [
             Rollout(
@@ -91,22 +90,28 @@ class GroupPlayer:
         return Group(row.task, row.args, seed, rollouts)
 
     async def _play(self, slot: Slot) -> tuple[Episode, Answer]:
-        task = self.manifest.tasks[slot.task]
+        task = self.station.manifest.tasks[slot.task]
         limits = TaskLimits(self.timeout or task.timeout, self.max_steps or task.max_steps)
-        play = Play(slot, self._lost)
         async with self._places:
-            try:
-                async with self.daemon.session(slot.seed) as play.session:
-                    await play.run(self.agent, limits, self._budget)
-            except errors.Error as error:
-                play.error = explain(error)
-        self._budget.check()
-        answer = play.outcome.answer if play.outcome else Answer()
-        return play.episode(self.agent_name, self.secrets), answer
+            began = time.monotonic()
+            while True:
+                self.player.budget.check()
+                try:
+                    async with self.station.play(slot, limits) as played:
+                        self._last_played = time.monotonic()
+                    break
+                except errors.DaemonFull as full:
+                    await self._wait(full, time.monotonic() - max(began, self._last_played))
+        if played.interrupted:
+            raise errors.Unavailable(self.station.lost.result())
+        if played.episode.error:
+            self.player.budget.check()
+        return played.episode, Answer() if played.answer is None else played.answer
 
-
-async def stop(tasks: "list[asyncio.Task[Any]]") -> None:
-    """Cancels them, and waits until each has cleaned up."""
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
+    async def _wait(self, full: errors.DaemonFull, waited: float) -> None:
+        if waited > _FULL_SECONDS:
+            raise errors.DaemonFull(f"After {waited:.0f} s of waiting: {full}") from None
+        if waited > _FULL_NOTICE_SECONDS and not self._told_full:
+            self._told_full = True
+            log.warning("Waiting: every session of %s is taken.", self.station.name)
+        await asyncio.sleep(0.2)

@@ -14,12 +14,14 @@ from capd.core.limits import require_positive
 from capd.core.opening import Opening
 from capd.evals.agents import open_agent
 from capd.evals.plan import checked_seeds
-from capd.evals.runner import reach
+from capd.evals.runtimes.local import LocalStation
+from capd.evals.runtimes.station import Player
 from capd.evals.secrets import Secrets
+from capd.evals.targets import Target
 from capd.evals.task_file import check_tasks, list_tasks, read_task_file
-from capd.rollouts.groups import Group, GroupPlayer, stop
+from capd.harnesses.agents.base import Budget
+from capd.rollouts.groups import Group, GroupPlayer
 
-Target: TypeAlias = str | os.PathLike[str] | Daemon
 Tasks: TypeAlias = str | os.PathLike[str] | Iterable[str | Mapping[str, Any] | TaskRow]
 _Job: TypeAlias = tuple[TaskRow, int, int]
 
@@ -57,8 +59,10 @@ class Stream:
     async def close(self) -> None:
         """Drops the groups that were not taken, and closes their sessions."""
         playing, self._playing, self._jobs = self._playing, [], iter(())
+        for task in playing:
+            task.cancel()
         try:
-            await stop(playing)
+            await asyncio.gather(*playing, return_exceptions=True)
         finally:
             await self._stack.aclose()
 
@@ -99,26 +103,23 @@ def stream(
             require_positive("timeout", timeout)
         if max_steps is not None:
             require_positive("max_steps", max_steps, whole=True)
-        if isinstance(seeds, str | bytes | list | tuple) or not isinstance(seeds, Iterable):
-            checked_seeds(seeds)
+        if not isinstance(seeds, Iterable) or isinstance(seeds, str | list | tuple | range):
+            checked_seeds(seeds[:1000] if isinstance(seeds, range) else seeds)  # others, when drawn
         async with contextlib.AsyncExitStack() as stack:
             secrets = Secrets()
             acting, record = await open_agent(agent, agent_args or {}, secrets, stack)
-            daemon, _ = await reach(target, token, unisolated, stack)
-            manifest = await daemon.manifest()
-            rows = await task_rows(daemon, tasks, "tasks")
+            player = Player(acting, record.name, secrets, Budget())
+            station = await LocalStation.open(target, token, unisolated, player, stack)
+            rows = await task_rows(station.daemon, tasks, "tasks")
             if check := getattr(acting, "check_tasks", None):
-                check(manifest, sorted({row.task for row in rows}))
-            player = GroupPlayer(
-                daemon, manifest, acting, record.name, group, parallel,
-                scale=scale, timeout=timeout, max_steps=max_steps, secrets=secrets,
-            )  # fmt: skip
+                check(station.manifest, sorted({row.task for row in rows}))
+            groups = GroupPlayer(station, player, group, parallel, scale, timeout, max_steps)
             jobs = (
                 (row, index, checked_seeds([seed])[0])
                 for seed in seeds
                 for index, row in enumerate(rows)
             )
-            return Stream(player, jobs, ahead, stack.pop_all())
+            return Stream(groups, jobs, ahead, stack.pop_all())
 
     return Opening(opened())
 

@@ -11,8 +11,9 @@ from capd import evals
 from capd.client.session import Session
 from capd.core import errors
 from capd.core.answer import Prompt
+from capd.evals.runtimes.fleet import together
 from capd.rollouts import Group
-from capd.rollouts.groups import GroupPlayer, stop
+from capd.rollouts.groups import GroupPlayer
 from capd.training import figures, grpo, weights
 from capd.training.folder import Folder
 from capd.training.plot import reward_plot
@@ -28,7 +29,7 @@ class Course:
     model: Any
     tokenizer: Any
     server: VllmSampler | None
-    player: GroupPlayer
+    groups: GroupPlayer
     schedule: Schedule
     settings: Settings
     folder: Folder
@@ -67,15 +68,15 @@ class Course:
         self._began = time.monotonic()
         if self.server:
             self._wait(self._announce(step))
-        self._groups = self._wait(self._play(jobs))
-        self._figures = figures.summarise(self._groups)
+        self._played = self._wait(self._play(jobs))
+        self._figures = figures.summarise(self._played)
         self._figures["rollout_seconds"] = round(time.monotonic() - self._began, 2)
-        return self._groups
+        return self._played
 
     def learned(self, step: int, figures: dict[str, float | None]) -> None:
         seconds = round(time.monotonic() - self._began, 2)
         line = {"step": step, **self._figures, **figures, "seconds": seconds}
-        self.folder.record(line, self._groups)
+        self.folder.record(line, self._played)
         if step % self.settings.save_every == 0:
             self._wait(self._announce(step))
             self._plot()
@@ -90,11 +91,11 @@ class Course:
 
     async def _evaluate(self, step: int) -> evals.Run:
         async def policy(session: Session, prompt: Prompt) -> str | None:
-            return await self.player.agent(session, prompt)
+            return await self.groups.player.agent(session, prompt)
 
         policy.__module__, policy.__qualname__ = "train", f"step-{step}"  # the run's agent
         run = await evals.run(
-            self.player.daemon,
+            self.groups.station.daemon,
             policy,
             tasks=self.schedule.held_out,
             seeds=self.schedule.eval_seeds(self.settings.eval_episodes),
@@ -123,11 +124,7 @@ class Course:
             raise
 
     async def _play(self, jobs: Sequence[int]) -> list[Group]:
-        playing = [asyncio.create_task(self.player.play(*self.schedule.job(n))) for n in jobs]
-        try:
-            return await asyncio.gather(*playing)
-        finally:
-            await stop(playing)
+        return await together(self.groups.play(*self.schedule.job(number)) for number in jobs)
 
     async def _announce(self, step: int) -> None:
         if self._announced != step:
@@ -143,12 +140,10 @@ class Course:
         return pending.result()
 
     def _plot(self) -> None:
-        title = (
-            f"{self.player.agent_name} on {self.player.manifest.name}, seed {self.settings.seed}"
-        )
-        self.folder.write(
-            self.folder.plot.name, reward_plot(title, self.folder.metrics(), self._scores)
-        )
+        environment = self.groups.station.manifest.name
+        title = f"{self.groups.player.name} on {environment}, seed {self.settings.seed}"
+        png = reward_plot(title, self.folder.metrics(), self._scores)
+        self.folder.write(self.folder.plot.name, png)
 
     def _tell(self, event: str, figures: dict[str, Any]) -> None:
         if self.on_event:

@@ -11,10 +11,14 @@ from typing import Any
 
 from capd.core import errors
 from capd.evals import Run
-from capd.evals.runner import reach
+from capd.evals.runtimes.local import LocalStation
+from capd.evals.runtimes.station import Player
+from capd.evals.secrets import Secrets
+from capd.evals.targets import Target, reach
+from capd.harnesses.agents.base import Budget
 from capd.rollouts import Sampler, token_agent
 from capd.rollouts.groups import GroupPlayer
-from capd.rollouts.streaming import Target, Tasks, task_rows
+from capd.rollouts.streaming import Tasks, task_rows
 from capd.rollouts.template import Template
 from capd.training.folder import Folder
 from capd.training.schedule import Schedule
@@ -106,16 +110,18 @@ async def train(
             tool_output=settings.tool_output,
             stop=stop,
         )
-        player = GroupPlayer(
-            daemon, manifest, agent, name, settings.group, settings.parallel,
-            timeout=settings.timeout, max_steps=settings.max_steps,
+        player = Player(agent, name, Secrets(), Budget())
+        station = await LocalStation.open(daemon, None, False, player, stack)
+        groups = GroupPlayer(
+            station, player, settings.group, settings.parallel, True,
+            settings.timeout, settings.max_steps,
         )  # fmt: skip
 
         start = await asyncio.to_thread(
             folder.open, plan, stack.enter_context(contextlib.ExitStack())
         )
         await daemon.hide(folder.path.resolve())
-        course = Course(policy, tokenizer, server, player, schedule, settings, folder, on_event)
+        course = Course(policy, tokenizer, server, groups, schedule, settings, folder, on_event)
         steps, before, after = await course.run(start)
         return Result(folder.path, folder.adapter, steps, before, after)
 

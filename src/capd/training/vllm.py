@@ -21,7 +21,7 @@ from capd.rollouts import Sample
 
 _PROVIDER = Provider("http://vllm.invalid/v1", "--vllm", ("VLLM_API_KEY",), False)
 _START = "Start it with VLLM_ALLOW_RUNTIME_LORA_UPDATING=1 vllm serve {} --enable-lora"
-# Left out, these come from the model's generation_config.json, and would bias the gradient.
+# Left out, these come from the server's defaults, which would bias the gradient.
 _UNBIASED = {
     "top_p": 1.0,
     "top_k": 0,
@@ -29,6 +29,7 @@ _UNBIASED = {
     "repetition_penalty": 1.0,
     "presence_penalty": 0.0,
     "frequency_penalty": 0.0,
+    "watermarking": False,
 }
 
 log = logging.getLogger("capd.training")
