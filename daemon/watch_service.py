@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from capd.core import errors, json_text
-from capd.core.capability import Service
 from capd.core.limits import MIB
 from capd.core.pane import Pane
 from capd.core.role import Role
 from capd.daemon.call import Call
 from capd.daemon.session import LiveSession
 from capd.daemon.sessions import Sessions
+from capd.daemon.world import SessionWorld
 from capd.protos import watch_pb2 as pb
 
 _FRESH_SECONDS = 0.25
@@ -33,9 +33,15 @@ class _Sight:
     taken: float = 0.0
     looking: asyncio.Task[None] | None = None
 
-    async def take(self, service: Service) -> None:
+    @property
+    def is_due(self) -> bool:
+        idle = self.looking is None or self.looking.done()
+        return idle and time.monotonic() - self.taken > _FRESH_SECONDS
+
+    async def take(self, world: SessionWorld, name: str) -> None:
         try:
-            self.panes = await service.glance()
+            if world.has_started(name):  # or it has closed since
+                self.panes = await (await world.service(name)).glance()
         except errors.Error:
             self.panes = ()  # the session's own next call meets the cause, and reports it
         except Exception:
@@ -50,18 +56,19 @@ class WatchService:
 
     def __init__(self, sessions: Sessions) -> None:
         self._sessions = sessions
-        self._sights = weakref.WeakKeyDictionary[LiveSession, dict[str, _Sight]]()
+        self._sights = weakref.WeakKeyDictionary[SessionWorld, dict[str, _Sight]]()
 
     async def glance(self, request: pb.GlanceRequest, call: Call) -> pb.GlanceResponse:
         session = self._session(request.session, call)
-        sights = self._sights.setdefault(session, {})
-        started = list(filter(session.world.has_started, session.capabilities))
+        world = session.world
+        sights = self._sights.setdefault(world, {})
+        started = list(filter(world.has_started, session.capabilities))
         for name in started:
             sight = sights.setdefault(name, _Sight())
-            if not sight.looking and time.monotonic() - sight.taken > _FRESH_SECONDS:
+            if sight.is_due and not session.branching.locked():  # a checkpoint pauses programs
                 # The session's end cancels a look, and a watcher that leaves does not: a worker
                 # whose request is cancelled dies.
-                look = sight.take(await session.world.service(name))
+                look = sight.take(world, name)
                 sight.looking = session.run(Call(call.route, call.role, session), look)
         if looks := [sight.looking for sight in sights.values() if sight.looking]:
             await asyncio.wait(looks, timeout=_PATIENCE_SECONDS)

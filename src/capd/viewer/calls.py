@@ -33,6 +33,8 @@ def is_tool(call: Line) -> bool:
 def describe(call: Line, content: Content) -> Json:
     requests, responses = call.get("requests") or [{}], call.get("responses") or [{}]
     words = _TELLERS.get(method_of(call), _any_call)(call, requests[0], responses[-1], content)
+    if ".Notice." in call["method"]:  # no call: the daemon refused or stopped something
+        words.title = f"notice: {words.title}"
     for note in responses[-1].get("notes", []):
         words.blocks += content.block("prose", note)
     if error := call.get("error"):

@@ -32,7 +32,7 @@ def report(run: ShownRun, episode_id: str, content: Content) -> Json:
         parts = episode.parts
     group = run.current().groups.get(episode.group, [])[:_MOST_SIBLINGS]
     kept = ("error", "stop_detail", "graded_by", "advantage", "input_tokens", "output_tokens")
-    shown = row(episode) | {name: getattr(episode, name) for name in (*kept, "started")}
+    shown = row(episode) | {name: getattr(episode, name) for name in (*kept, "started", "daemon")}
     shown |= {
         "agent": run.agent,
         "environment": run.plan.environment.name,

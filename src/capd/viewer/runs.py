@@ -56,7 +56,7 @@ class ShownRun:
                     self._read()
                 except errors.Error as error:
                     self._problem = str(error)
-                if (took := time.monotonic() - began) > 0.5:
+                if (took := time.monotonic() - began) > 0.1:
                     self._rests_until = began + _REST * took
             return self._run
 

@@ -1,5 +1,6 @@
 """A trace's lines as the items of a timeline: messages, steps, folded phases and notes."""
 
+import contextlib
 from dataclasses import dataclass, field
 
 from capd.viewer import calls, conversation
@@ -23,7 +24,8 @@ class _Node:
 
 def timeline(lines: list[Line], content: Content) -> list[Json]:
     """Everything but the grade."""
-    by_type: dict[str, list[Line]] = {"prompt": [], "message": [], "answer": [], "rest": []}
+    kinds = ("tools", "prompt", "message", "answer", "rest")
+    by_type: dict[str, list[Line]] = {kind: [] for kind in kinds}
     for line in lines:
         if (kind := str(line.get("type"))) not in ("grade", "error"):
             by_type.get(kind, by_type["rest"]).append(line)
@@ -35,7 +37,7 @@ def timeline(lines: list[Line], content: Content) -> list[Json]:
     messages = [line.get("message") for line in by_type["message"]]
     turn = conversation.weave(items[begins:ends], messages, content)
     spoken = [item["blocks"] for item in turn if item["kind"] == "message"]
-    opening = []
+    opening = steps(by_type["tools"], content)
     for line in by_type["prompt"]:
         prompt = line.get("prompt")
         for message in prompt if isinstance(prompt, list) else [{"content": prompt}]:
@@ -150,6 +152,15 @@ def _note(line: Line, content: Content) -> Json:
     if kind == "gap":
         return note | {"failed": True, "blocks": content.block("error", line.get("error"))}
     try:
-        return note | {"summary": brief(rest), "fields": fields_text(line)}
+        return note | {"summary": brief(_gist(kind, rest)), "fields": fields_text(line)}
     except RecursionError:
         return note | {"summary": "(too deeply nested to show)"}
+
+
+def _gist(kind: str, fields: Line) -> object:
+    with contextlib.suppress(*ODD_SHAPES):
+        if kind == "tools":
+            return ", ".join(tool.get("function", tool)["name"] for tool in fields["tools"])
+        if kind == "tokens":
+            return f"{len(fields['ids']):,} ids, of which {sum(fields['mask']):,} were sampled"
+    return fields

@@ -71,6 +71,7 @@ function factsCard(episode) {
     Time: seconds(episode.seconds),
     Advantage: episode.group.length > 1 && episode.advantage != null && score(episode.advantage),
     Arguments: episode.args && el("code", episode.args),
+    Daemon: episode.daemon,
     Started: date(episode.started),
     Episode: episode.id,
   };

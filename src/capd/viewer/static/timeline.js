@@ -57,7 +57,7 @@ function step(item, source) {
     details.hidden = !details.hidden;
     toggle.setAttribute("aria-expanded", !details.hidden);
   });
-  const byController = item.role === "controller" && "controller";
+  const by = item.role !== "agent" && item.role;
   return el(
     "div.card",
     el(
@@ -67,7 +67,7 @@ function step(item, source) {
       (item.badges ?? []).map((text) => badge(text, item.failed ? "bad" : "plain")),
       el(
         "span.faint.aside",
-        [byController, item.capability, item.duration != null && seconds(item.duration)]
+        [by, item.capability, item.duration > 0 && seconds(item.duration)]
           .filter(Boolean)
           .join(" · "),
       ),
