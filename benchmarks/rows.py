@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from benchmarks.targets import (
+    EMPTY,
     ONE_SESSION,
     SINGLE_STEPS,
     Target,
@@ -11,6 +12,7 @@ from benchmarks.targets import (
     at_most,
     at_most_mib,
     at_most_of_fastest,
+    at_most_own,
     at_most_plus_physics,
     within_ms,
 )
@@ -45,6 +47,10 @@ _ROWS = (
     Row("sessions", "new_session", "New session to first result", MS, at_most(1 / 50, "hud")),
     Row("sessions", "episodes", "Episodes, one at a time", A_SECOND, at_least(25, "hud")),
     Row("sessions", "parallel_episodes", "Episodes, four at once", A_SECOND, at_least(25, "hud")),
+    Row(
+        "prepared", "prepared_session", "New session on 1 GB prepared", MS, at_most_own(1.5, EMPTY)
+    ),
+    Row("prepared", "fork", "Fork of it, 1 MB changed in 100 files", MS, at_most_own(2, EMPTY)),
     Row("shell", "true", "`true`", MS, at_most(1 / 4, "hud")),
     Row("shell", "upload", "100 MiB up"),
     Row("shell", "download", "100 MiB down"),

@@ -9,6 +9,7 @@ from benchmarks.results import AS_SHIPPED, Results, Series
 BARE_PHYSICS = "bare physics"
 SINGLE_STEPS = "single steps"
 ONE_SESSION = "one session"
+EMPTY = "an empty session"
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,15 @@ def at_least_own(times: float, setting: str) -> Target:
         f"at least {ratio_text(times)} {setting}",
         lambda results, row: (
             ours(results, row) >= times * statistics.median(results[row]["capd"][setting])
+        ),
+    )
+
+
+def at_most_own(times: float, setting: str) -> Target:
+    return Target(
+        f"at most {ratio_text(times)} {setting}",
+        lambda results, row: (
+            ours(results, row) <= times * statistics.median(results[row]["capd"][setting])
         ),
     )
 

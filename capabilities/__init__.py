@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from capd.core.capability import Caller, Capability, Host, Link, Service, Worker, World
 from capd.core.lazy import lazy_names
 from capd.core.sandbox import Sandbox, SandboxNeeds
+from capd.core.saved import Saved
 
 if TYPE_CHECKING:
     from capd.capabilities.app import App
@@ -38,6 +39,7 @@ __all__ = [
     "Robot",
     "Sandbox",
     "SandboxNeeds",
+    "Saved",
     "Service",
     "Shell",
     "Worker",

@@ -6,6 +6,13 @@ import capd
 from tests.support import write_env
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CAPD_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="module")
 async def serve(tmp_path_factory):
     """`await serve(source, **options)` launches a daemon that lasts until the module ends."""

@@ -70,6 +70,13 @@ async def s(daemon, rig):
     assert robot("clear", rig.port) == 0
 
 
+async def test_a_physical_arm_has_no_checkpoints_or_forks(daemon, s):
+    for attempt in (s.checkpoint, s.fork):
+        with pytest.raises(capd.Unsupported, match="physical"):
+            await attempt()
+    assert len(await daemon.sessions()) == 1
+
+
 async def swaying(rig, robot, chunks=1):
     plays = [asyncio.create_task(robot.play(sway(60))) for _ in range(chunks)]
     await rig.moving()

@@ -131,7 +131,8 @@ async def test_all_that_was_written_comes_back_as_it_was(s):
         python3 -c "import os; os.setxattr('one', 'user.note', b'kept')" """,
     )
     look = """ls -lA --time-style=full-iso /workspace /workspace/b /tmp /new | grep -v '^total\\|^d'
-        cat /etc/ours; ls /usr/bin/tac; stat -c '%a %n' shut /tmp; chmod 700 shut shut/in; cat shut/in
+        cat /etc/ours; ls /usr/bin/tac; stat -c '%a %n' shut /tmp
+        chmod 700 shut shut/in; cat shut/in
         python3 -c "import os; print(os.getxattr('two', 'user.note'))" """
     checkpoint = await s.checkpoint()
     async with s.fork() as child:
