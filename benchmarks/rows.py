@@ -83,6 +83,7 @@ _ROWS = (
     Row("browser", "page_png", "Page PNG, 1280 x 800", MS, at_most(1, "playwright")),
     Row("desktop", "desktop_png", "Desktop PNG, 1280 x 800", MS, at_most(1 / 8, "hud")),
     Row("desktop_start", "first_desktop", "First desktop screenshot", MS, at_most(3, "bare-x")),
+    Row("viewer", "open_run", "`capd view`: open a run of 10,000 episodes", MS, within_ms(2000)),
     Row("shell", "idle_server", "Idle server", MIB),
     Row("sessions", "idle_session", "Idle session", MIB, at_most_mib(5)),
 )

@@ -153,6 +153,8 @@ class Loan:
         if order is Order.RESET and not (self._worker and self._worker.alive):
             self._discard()
             self._crash = None
+        if order is Order.GLANCE and not self._worker:  # a watcher never starts one
+            return b""
         if self._crash:
             return self._crash.with_traceback(None)
         try:
