@@ -37,6 +37,7 @@ class DaemonService:
         facilities = self._facilities
         is_controller = call.role is Role.CONTROLLER
         names = facilities.capabilities if is_controller else call.session.granted
+        network = facilities.loaded.environment.network
         return pb.Manifest(
             name=facilities.loaded.environment.name,
             version=__version__,
@@ -45,6 +46,9 @@ class DaemonService:
             tasks=self._tasks if is_controller else (),
             taskset=self._taskset if is_controller else (),
             limits=dataclasses.asdict(facilities.limits),
+            network="unrestricted" if facilities.isolation == "none" else network.mode,
+            allowed_hosts=network.hosts,
+            memory_cap=facilities.sandboxes.fences.memory_cap if facilities.sandboxes else "",
         )
 
     async def check_tasks(self, request: pb.CheckTasksRequest, call: Call) -> pb.CheckTasksResponse:

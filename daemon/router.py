@@ -111,7 +111,10 @@ class Router:
             entry.add(entry.requests, request)
             servicer = await self._admit(call)
             handler = getattr(servicer, call.route.handler)
-            response: Message | Encoded = await handler(request, call)
+            serving = handler(request, call)
+            if call.capability and call.capability in call.session.facilities.sandboxed:
+                serving = call.session.notices.explain(serving, call.role)
+            response: Message | Encoded = await serving
             entry.add(entry.responses, _for_trace(servicer, response))
             if not isinstance(response, Encoded):
                 recording.response = response

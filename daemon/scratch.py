@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from capd.core.errors import Unsupported
+from capd.daemon.sandbox.cgroups import remove_left_in
 
 _PREFIX, _SUFFIX = "capd-", ".daemon"  # with mkdtemp's 8 characters, no name that a person gives
 
@@ -19,6 +20,7 @@ def scratch_folder() -> Iterator[Path]:
     try:
         for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}{'?' * 8}{_SUFFIX}"):
             if (stale := _lock(folder)) is not None:
+                remove_left_in(folder)
                 _remove(folder, stale)
         lock = None
         while lock is None:  # another daemon may take the new folder for a stale one

@@ -26,6 +26,7 @@ from capd.daemon.harness_service import HarnessService
 from capd.daemon.host import CapabilityHost, Facilities
 from capd.daemon.listener import listen, read_tls
 from capd.daemon.logs import Log
+from capd.daemon.network import check_network
 from capd.daemon.router import Router
 from capd.daemon.sandbox import SandboxConfig, Sandboxes, open_sandboxes
 from capd.daemon.scratch import scratch_folder
@@ -125,6 +126,7 @@ async def _run(
         private_target = f"unix-abstract:capd-{secrets.token_hex(12)}"
         tasks = TaskPool(workers, private_target, settings.token)
         facilities = Facilities(loaded, limits, scratch, sandboxes, openers, tasks)
+        check_network(loaded, facilities.isolation)
         sessions = Sessions(facilities, settings.token)
         router = Router(sessions, loaded.capabilities)
         router.mount(DaemonService(facilities, sessions), in_session=False)

@@ -17,6 +17,9 @@ from capd.core.tokens import new_token
 from capd.daemon.bases.held import Held
 from capd.daemon.call import Call
 from capd.daemon.host import Facilities
+from capd.daemon.lifetime import Lifetime
+from capd.daemon.network import open_network
+from capd.daemon.notices import Notices
 from capd.daemon.operator_desk import OperatorDesk
 from capd.daemon.play import Play
 from capd.daemon.replies import Replies
@@ -86,6 +89,8 @@ class LiveSession:
         self._running: dict[Role, dict[asyncio.Task[Any], Call]] = {role: {} for role in Role}
         self._clock: asyncio.TimerHandle | None = None
         self._timing_out: asyncio.Task[None] | None = None
+        self.notices = Notices(self)
+        self.lifetime = Lifetime(self)
 
     @property
     def granted(self) -> tuple[str, ...]:
@@ -138,6 +143,7 @@ class LiveSession:
         """Raises unless the call's rights allow it now."""
         if self.ended:
             raise errors.SessionClosed(str(self.ended))
+        self.lifetime.admit(call)
         if call.role is Role.AGENT:
             self._admit_agent(call)
         elif self.errands and call.request_id.partition("-")[0] in self.errands:
@@ -237,6 +243,7 @@ class LiveSession:
 
     def start_clock(self) -> None:
         play = self.require_play()
+        self.notices.clear()
 
         def time_out() -> None:
             play.limit_reached = "timeout"
@@ -256,6 +263,7 @@ class LiveSession:
         play.refusal = refusal
         await self._stop_clock()
         await self._halt_agent(play)
+        self.notices.clear()
 
     async def close_kits(self, *roles: Role) -> None:
         for key in [key for key in self.kits if key[0] in roles]:
@@ -264,6 +272,7 @@ class LiveSession:
 
     async def close(self, reason: errors.SessionClosed) -> None:
         await self.interrupt(lambda call: True, reason)
+        await self.lifetime.close()
         await self._stop_clock()
         await self.close_kits(*Role)
         await self.world.close()
@@ -281,6 +290,16 @@ class LiveSession:
         return SessionWorld(self.id, self.seed, self.facilities.openers, opener)
 
     async def _open_sandbox(self) -> SessionSandbox:
+        sandbox = await self._make_sandbox()
+        sandbox.fence.tell, self.notices.fence = self.notices.tell, sandbox.fence
+        try:
+            await open_network(sandbox, self.network, self.facilities.isolation)
+        except BaseException:
+            await sandbox.close()
+            raise
+        return sandbox
+
+    async def _make_sandbox(self) -> SessionSandbox:
         if sandbox := self._made_ahead:
             self._made_ahead = None
             return sandbox

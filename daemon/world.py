@@ -1,6 +1,7 @@
 """A session's sandbox and services: each starts on first use, and all end together."""
 
 import asyncio
+import contextlib
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import Any, TypeVar, cast
@@ -75,7 +76,8 @@ class SessionWorld:
             if name != _SANDBOX:
                 await part.stop_agent()
         if kill and _SANDBOX in self._started:
-            await self._started[_SANDBOX].kill_agent()
+            with contextlib.suppress(errors.Wrecked):  # it is graded as it stands
+                await self._started[_SANDBOX].kill_agent()
 
     async def close(self) -> None:
         self._closed = True

@@ -17,6 +17,7 @@ MISTAKES = (
     errors.LimitExceeded,
     errors.PageError,
     errors.Restarting,
+    errors.Wrecked,
 )
 
 

@@ -13,7 +13,7 @@ class GetManifestRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class Manifest(_message.Message):
-    __slots__ = ("name", "version", "isolation", "capabilities", "tasks", "taskset", "limits")
+    __slots__ = ("name", "version", "isolation", "capabilities", "tasks", "taskset", "limits", "memory_cap", "network", "allowed_hosts")
     class LimitsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -28,6 +28,9 @@ class Manifest(_message.Message):
     TASKS_FIELD_NUMBER: _ClassVar[int]
     TASKSET_FIELD_NUMBER: _ClassVar[int]
     LIMITS_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_CAP_FIELD_NUMBER: _ClassVar[int]
+    NETWORK_FIELD_NUMBER: _ClassVar[int]
+    ALLOWED_HOSTS_FIELD_NUMBER: _ClassVar[int]
     name: str
     version: str
     isolation: str
@@ -35,7 +38,10 @@ class Manifest(_message.Message):
     tasks: _containers.RepeatedCompositeFieldContainer[TaskInfo]
     taskset: _containers.RepeatedCompositeFieldContainer[TaskRow]
     limits: _containers.ScalarMap[str, float]
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., isolation: _Optional[str] = ..., capabilities: _Optional[_Iterable[_Union[CapabilityInfo, _Mapping]]] = ..., tasks: _Optional[_Iterable[_Union[TaskInfo, _Mapping]]] = ..., taskset: _Optional[_Iterable[_Union[TaskRow, _Mapping]]] = ..., limits: _Optional[_Mapping[str, float]] = ...) -> None: ...
+    memory_cap: str
+    network: str
+    allowed_hosts: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., isolation: _Optional[str] = ..., capabilities: _Optional[_Iterable[_Union[CapabilityInfo, _Mapping]]] = ..., tasks: _Optional[_Iterable[_Union[TaskInfo, _Mapping]]] = ..., taskset: _Optional[_Iterable[_Union[TaskRow, _Mapping]]] = ..., limits: _Optional[_Mapping[str, float]] = ..., memory_cap: _Optional[str] = ..., network: _Optional[str] = ..., allowed_hosts: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class CapabilityInfo(_message.Message):
     __slots__ = ("name", "kind", "service", "harnesses", "endpoints", "physical")

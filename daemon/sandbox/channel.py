@@ -40,6 +40,8 @@ class Channel:
         self._replies: dict[int, asyncio.Future[Reply | Exception]] = {}
         self._unsent: deque[tuple[Any, list[int]]] = deque()
         self.on_exit: Callable[[int, int], None] = lambda start, code: None
+        self.on_limit: Callable[[str, str], None] = lambda limit, program: None
+        self.explain_death: Callable[[], Error | None] = lambda: None
         self.on_end: Callable[[], None] = lambda: None
         self.ended: Error | None = None
         connection.setblocking(False)
@@ -129,11 +131,14 @@ class Channel:
         except BlockingIOError:
             return
         except EOFError:
-            self.end(Crashed(f"{self._peer} has died: it was killed, or memory ran out."))
+            death = Crashed(f"{self._peer} has died: it was killed, or memory ran out.")
+            self.end(self.explain_death() or death)
             return
         reply = self._replies.pop(call, None)
         if call == wire.EXIT_EVENT:
             self.on_exit(*value)
+        elif call == wire.LIMIT_EVENT:
+            self.on_limit(*value)
         elif reply is None or reply.done():
             wire.close_all(fds)
         elif failure is None:

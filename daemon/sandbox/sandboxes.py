@@ -23,6 +23,7 @@ from capd.daemon.sandbox import hiding
 from capd.daemon.sandbox.channel import Channel, Refused, descriptors
 from capd.daemon.sandbox.choosing import Choice
 from capd.daemon.sandbox.config import SandboxConfig
+from capd.daemon.sandbox.fence import Fences
 from capd.daemon.sandbox.fork_server import ForkServer
 from capd.daemon.sandbox.inside import linux
 from capd.daemon.sandbox.inside.plan import HOSTNAME
@@ -66,6 +67,7 @@ class Sandboxes:
             raise BadEnvironment(f"The sessions' variables are wrong. {error}") from None
         self._stage = config.scratch.resolve() / "sandboxes"
         self._level: Level = Unisolated(config, self._stage)
+        self.fences = Fences(config.limits)
         self._server: ForkServer | None = None
         self._changing = asyncio.Lock()  # held to change the server, or what is hidden
         self._hidings = 0
@@ -120,6 +122,7 @@ class Sandboxes:
     async def _start(self) -> None:
         self._stage.mkdir()
         self._stage.chmod(0o711)
+        await self.fences.open(self.config.scratch)
         choice = Choice(self.config)
         for name, make_level in choice.levels.items():
             self._server = ForkServer()  # it loads while the host is surveyed
@@ -148,6 +151,7 @@ class Sandboxes:
         if self._server is not None:
             await self._server.close()
         self._level.close()
+        await self.fences.close()
 
     async def _fork(self, namespaces: Sequence[int]) -> Channel:
         async with self._changing:
@@ -206,11 +210,13 @@ class Sandboxes:
                 env={**_VARIABLES, **begun.variables, **self._variables},
                 workspace=begun.workspace,
                 base=order.base,
+                fence=self.fences.around(channel, self.isolation, roomy=order.roomy),
                 make=self._make,
                 forget=self._open.discard,
             )
             self._open.add(sandbox)
             self._refuse_if_closed()
+            await sandbox.fence.put_up()
             try:
                 await self._level.fill(channel, order)
             except Refused as refusal:

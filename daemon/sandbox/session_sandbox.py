@@ -24,6 +24,7 @@ from capd.core.errors import (
 from capd.core.role import Role
 from capd.core.sandbox import WORKSPACE, Entry, Job, PendingFile, Process
 from capd.daemon.sandbox.channel import Channel, Refused, Reply, descriptors, wait_for_exit
+from capd.daemon.sandbox.fence import Fence
 from capd.daemon.sandbox.inside import wire
 from capd.daemon.sandbox.orders import Base, Beside, Order
 from capd.daemon.sandbox.snapshot import Snapshot
@@ -47,9 +48,11 @@ class SessionSandbox:
         env: Mapping[str, str],
         workspace: str,
         base: Base,
+        fence: Fence,
         make: Callable[[Order], Awaitable["SessionSandbox"]],
         forget: Callable[["SessionSandbox"], None],
     ) -> None:
+        self.fence = fence
         self._channel = channel
         self._pidfd = pidfd
         self._isolated = isolated
@@ -84,7 +87,7 @@ class SessionSandbox:
         words = [_text(word, "A command") for word in argv]
         if not words or not words[0]:
             raise InvalidArgument("The command is empty. Name a program to run.")
-        variables = {**self._env, **check_variables(env or {})}
+        variables = {**self._env, **self.fence.variables, **check_variables(env or {})}
         folder = _text(cwd or WORKSPACE, "A path")
         for fd in fds:
             if stat.S_ISFIFO(os.fstat(fd).st_mode):  # the session's user is not the pipe's owner
@@ -132,6 +135,16 @@ class SessionSandbox:
             on_failure.pop_all()
             return listener
         return None
+
+    async def listen_on_port(self, port: int) -> socket.socket:
+        """A socket that listens on the sandbox's loopback."""
+        with contextlib.ExitStack() as on_failure:
+            (fd,) = await self._open("open_socket", int(socket.AF_INET))
+            listener = on_failure.enter_context(socket.socket(fileno=fd))
+            listener.bind(("127.0.0.1", port))
+            listener.listen(socket.SOMAXCONN)
+            on_failure.pop_all()
+            return listener
 
     async def open_read(self, path: str) -> int:
         return descriptors(await self._file_call("read", "open_read", path))[0]
@@ -197,6 +210,7 @@ class SessionSandbox:
             self._channel.check()
         self._sidecars = {other: n for other, n in self._sidecars.items() if not other._is_gone}
         self._sidecars[sidecar] = name
+        self.fence.extend_to(sidecar.fence)
         return sidecar
 
     def bequeath(self, sidecars: Mapping[str, int]) -> None:
@@ -240,6 +254,7 @@ class SessionSandbox:
         finally:
             wire.close_all([self._pidfd, *self._bequests.values()])
             self._bequests = {}
+            await self.fence.take_down()
             self._forget(self)
 
     async def _open(self, name: str, *arguments: Any) -> list[int]:

@@ -71,9 +71,10 @@ class OpenAIShell:
 
 def _output(result: Result, room: int) -> dict[str, Any]:
     out, err = result.stdout, result.stderr
+    notes = "".join(f"\n[{note}]" for note in result.notes)
     exited = {"type": "exit", "exit_code": result.exit_code}
     return {
         "stdout": clipped(out, max(room // 2, room - len(err))),
-        "stderr": clipped(err, max(room // 2, room - len(out))),
+        "stderr": clipped(err, max(room // 2, room - len(out))) + notes,
         "outcome": {"type": "timeout"} if result.timed_out else exited,
     }

@@ -92,6 +92,9 @@ class Jobs:
     def kill_all(self) -> None:
         self._kill(lambda _pid, _tag: True)
 
+    def pids(self) -> list[int]:
+        return self._descendants()
+
     def _start(
         self, tag: int, argv: list[str], env: dict[str, str], tty: bool, sources: list[int]
     ) -> int:

@@ -13,6 +13,7 @@ from typing import Any
 from capd.daemon.sandbox.inside import disk, wire, world
 from capd.daemon.sandbox.inside.copying import copy_contents
 from capd.daemon.sandbox.inside.files import Files
+from capd.daemon.sandbox.inside.gauge import Bounds, Gauge
 from capd.daemon.sandbox.inside.jobs import Jobs
 from capd.daemon.sandbox.inside.pausing import Pause
 from capd.daemon.sandbox.inside.plain import Plain
@@ -32,14 +33,18 @@ class Supervisor:
         self._plain: Plain | None = None
         self._given: list[int] = []  # the descriptors that came with the current request
         self._namespaces: list[int] = []
+        self._gauge = Gauge(self._tell_limit)
         # A call returns a value, or else descriptors, which the daemon then owns.
         self._calls: dict[str, Callable[..., Any]] = {
             "fill_workspace": lambda: copy_contents(self._given[0], self._changes),
             "fill_files": lambda: disk.copy_files(self._given[0], self._written),
             "store_files": lambda user: disk.store(*self._given, user),
             "share_workspace": lambda: world.share_workspace(self._given[0]),
+            "limit": lambda bounds: self._gauge.limit(Bounds(*bounds), self._given),
+            "check_limits": self._gauge.check_limits,
             "finish": self._finish,
             "spawn": self._spawn,
+            "start_job": self._start_job,
         }
         self._opening_calls: dict[str, Callable[..., list[int]]] = {
             "begin": self._begin,
@@ -61,7 +66,7 @@ class Supervisor:
         events.register(child_ended, select.POLLIN)
         try:
             while True:
-                for fd, _ in events.poll():
+                for fd, _ in events.poll(self._gauge.keep_watch()):
                     if fd == child_ended:
                         os.read(child_ended, 4096)
                         self._report_exits()
@@ -92,6 +97,9 @@ class Supervisor:
         for ended in self._jobs.reap():
             wire.send(self._daemon, (wire.EXIT_EVENT, None, ended))
 
+    def _tell_limit(self, limit: str, program: str) -> None:
+        wire.send(self._daemon, (wire.LIMIT_EVENT, None, (limit, program)))
+
     def _begin(self, plan: Plan, user: tuple[int, int] | None) -> list[int]:
         self._plan = plan
         self._cache = world.begin(plan, user, self._cache)
@@ -118,8 +126,9 @@ class Supervisor:
         self._terminals = os.open("/dev/pts" if self._plan else "/dev", _FOLDER)
         os.dup2(0, 2)  # the daemon's log is not for the session's programs
         jobs, files = self._jobs, self._files = self._equip(proc, workspace)
+        self._gauge.watch(proc, jobs.pids, self._written if self._plan else None)
         served: list[Callable[..., Any]] = [
-            *(jobs.signal_group, jobs.start_job, jobs.kill_start, jobs.kill_job, jobs.kill_agent),
+            *(jobs.signal_group, jobs.kill_start, jobs.kill_job, jobs.kill_agent),
             *(files.stat, files.list_folder, files.make_folder, files.make_link),
             *(files.commit_write, files.drop_write),
         ]
@@ -142,17 +151,24 @@ class Supervisor:
         """The pid, or the exit code of a program that could not be run."""
         self._files.enter(cwd)
         try:
-            return self._jobs.spawn(start, argv, env, agent, tty, self._given), None
+            pid = self._jobs.spawn(start, argv, env, agent, tty, self._given)
         except OSError as error:
             reason = error.strerror
             if error.errno == errno.EAGAIN:
                 reason = "the session has reached its limit of processes, Limits(processes=)"
+                self._tell_limit("processes", "")
             with contextlib.suppress(OSError, IndexError):
                 stderr = select.poll()
                 stderr.register(self._given[2], select.POLLOUT)
                 if stderr.poll(0):
                     os.write(self._given[2], os.fsencode(f"{argv[0][:200]}: {reason}\n"))
             return 0, 127 if error.errno == errno.ENOENT else 126
+        self._gauge.adopt(pid)
+        return pid, None
+
+    def _start_job(self, start: int, pid: int, job: int) -> None:
+        self._jobs.start_job(start, pid, job)
+        self._gauge.stir()
 
     def _open_pty(self) -> list[int]:
         flags = os.O_RDWR | os.O_NOCTTY | os.O_CLOEXEC

@@ -1,7 +1,8 @@
 """Messages with descriptors, over a Unix packet socket between the daemon and its own processes.
 
 A request is `(id, name, arguments)`. A reply is `(id, failure, value)`, where a failure is
-`(errno, text)` and errno 0 marks a fault of ours. Id 0 carries a process's exit, unasked.
+`(errno, text)` and errno 0 marks a fault of ours. Unasked, id 0 carries a process's exit, and
+id -1 a limit that was reached.
 """
 
 import array
@@ -11,7 +12,7 @@ import socket
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-EXIT_EVENT = 0
+EXIT_EVENT, LIMIT_EVENT = 0, -1
 MAX_DESCRIPTORS = 64
 _PACKET_BYTES = 32 * 1024
 _SPILLED = b"\0"  # stands for a message that is in the last descriptor

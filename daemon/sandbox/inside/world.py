@@ -38,6 +38,8 @@ def begin(plan: Plan, user: tuple[int, int] | None, cache: int | None) -> int | 
     if cache is not None:
         os.close(cache)
     socket.sethostname(HOSTNAME)
+    with contextlib.suppress(OSError):  # or no kill would free a System V segment's memory
+        linux.write_setting("/proc/sys/kernel/shm_rmid_forced", "1")
     linux.mount("", "/", flags=linux.MS_RECURSIVE | linux.MS_PRIVATE)
     return carried
 

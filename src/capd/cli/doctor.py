@@ -62,4 +62,5 @@ async def _try_a_session() -> list[str]:
             result = await session.shell.run("true")
             if result.exit_code:
                 raise errors.Unsupported(f"bash does not run in a session: {result.stderr}")
-            return [f"level: {(await daemon.manifest()).isolation}"]
+            manifest = await daemon.manifest()
+            return [f"level: {manifest.isolation}", f"memory is capped by: {manifest.memory_cap}"]

@@ -69,6 +69,10 @@ class Manifest:
     taskset: list[TaskRow]
     """What an eval plays when it is given no task file."""
     limits: Limits
+    memory_cap: str | None
+    """What holds sessions to their memory: cgroup-v1, cgroup-v2 or watchdog."""
+    network: str | list[str]
+    """closed, open or the allowed hosts. Without isolation it is unrestricted."""
 
     @classmethod
     def _from_wire(cls, manifest: daemon_pb2.Manifest) -> Self:
@@ -85,6 +89,8 @@ class Manifest:
             {info.name: TaskInfo._from_wire(info) for info in manifest.tasks},
             [TaskRow(row.task, json.loads(row.args_json)) for row in manifest.taskset],
             Limits(**limits),
+            manifest.memory_cap or None,
+            list(manifest.allowed_hosts) or manifest.network,
         )
 
 
@@ -101,7 +107,7 @@ class SessionInfo:
     max_steps: int | None
     steps: int
     limit_reached: str | None
-    """Either timeout or max_steps, once the daemon has stopped the agent there."""
+    """timeout, max_steps or lifetime, once the daemon has stopped the agent there."""
     age: float
     """Seconds since it opened."""
 

@@ -66,7 +66,7 @@ async def act(
 
     if isinstance(result, Answer):
         # An agent may still answer when its steps are spent, but not when its time is.
-        text = "" if limit == "timeout" else result.text
+        text = "" if limit in ("timeout", "lifetime") else result.text
         return Outcome(transcript.answer(text, limit or result.stop_reason), info.steps)
     if transcript.outage and limit and fault_of(result) is not Fault.OUTAGE:
         result = errors.Unavailable(f"{transcript.outage} The agent's time ran out meanwhile.")

@@ -22,7 +22,9 @@ _REFUSALS = (
     errors.InvalidArgument,
     errors.LimitExceeded,
     errors.NotFound,
+    errors.PageError,
     errors.PermissionDenied,
+    errors.Wrecked,
     errors.WrongState,
 )
 _SESSION_CALLS = ("capd.client.", "capd.capabilities.", "capd.harnesses.kit")

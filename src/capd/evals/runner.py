@@ -160,8 +160,8 @@ async def prepare(
             created=timestamp(),
             environment=EnvironmentRecord.of(manifest, fleet.first.source),
             isolation=manifest.isolation,
-            network=getattr(manifest, "network", "closed"),
-            memory_cap=getattr(manifest, "memory_cap", None),
+            network=manifest.network,
+            memory_cap=manifest.memory_cap,
             agent=record,
             limits={
                 name: TaskLimits(timeout or task.timeout, max_steps or task.max_steps)

@@ -62,7 +62,7 @@ class Post:
         self, admit: Callable[[Station], Awaitable[None]], changed: Callable[[], None]
     ) -> None:
         """Until it is cancelled. `admit` sees each new station first, and may raise."""
-        pause = 0.1
+        pause, told = 0.1, False
         while True:
             if self.station and not self.trouble:
                 ends = {self.station.lost, self._refusal}
@@ -70,13 +70,13 @@ class Post:
                 self.trouble = ended.pop().result()
                 if self.place.patience is not None and self._troubled_since is None:
                     log.warning("%s takes no more episodes: %s", self.station.name, self.trouble)
-                    pause = 0.1
+                    pause, told = 0.1, False
             self.trouble = self.trouble or "It has not started yet."
             self._troubled_since = self._troubled_since or time.monotonic()
-            waited = time.monotonic() - self._troubled_since
-            self.given_up = self.place.patience is None or waited > self.place.patience
+            waited, patience = time.monotonic() - self._troubled_since, self.place.patience
+            self.given_up = patience is None or waited > patience
             changed()
-            if self.place.patience is None:
+            if patience is None:
                 return
             while self.playing:
                 await asyncio.wait(self.playing)
@@ -84,8 +84,9 @@ class Post:
             try:
                 await admit(await self.open())
             except errors.Error as error:
-                if isinstance(error, errors.BadEnvironment) and str(error) != self.trouble:
-                    log.warning("A daemon is left out: %s", error)
+                if not told and (self.given_up or isinstance(error, errors.BadEnvironment)):
+                    told = True
+                    log.warning("A daemon is left out for now: %s", error)
                 self.trouble = str(error)
             else:
                 self.trouble, self.given_up = None, False
@@ -164,8 +165,8 @@ def _traits(manifest: Manifest) -> Iterator[tuple[str, Any]]:
     yield "name", record.name
     yield "capabilities", record.capabilities
     yield "isolation level", manifest.isolation
-    yield "network policy", getattr(manifest, "network", None)
-    yield "way of limiting memory", getattr(manifest, "memory_cap", None)
+    yield "network policy", manifest.network
+    yield "way of limiting memory", manifest.memory_cap
     yield from ((f"limit {name}", value) for name, value in record.limits.items())
     yield "tasks", sorted(manifest.tasks)
     for name, task in manifest.tasks.items():
