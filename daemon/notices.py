@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from capd.core import errors, json_text
 from capd.core.role import Role
 from capd.daemon.sandbox.fence import Fence, describe_limit
+from capd.protos.shell_pb2 import ExecOutput, RunResult
 
 if TYPE_CHECKING:
     from capd.daemon.session import LiveSession
@@ -22,6 +23,7 @@ _MOST_WAITING = 8
 _MOST_TRACED = 1000  # of one subject
 _REPEAT_SECONDS = 1.0
 _SLOW_SECONDS = 0.005  # a command that took less, and went well, is not worth a check
+_CHATTER_SECONDS = 0.05
 _CLUE_BYTES = 4096
 _EXPLAINED = (errors.PageError, errors.Restarting, errors.Wrecked)
 # The kernel keeps no count of these refusals, and a program often tidies up before it exits.
@@ -53,6 +55,7 @@ class Notices:
         self._dropped: dict[Role, int] = {}
         self._traced: dict[str, int] = {}
         self._latest = "", 0.0
+        self._checked = 0.0
 
     def tell(self, subject: str, error: errors.Error) -> str:
         """For each role's next result, and the trace. Returns the text, without any secret."""
@@ -77,26 +80,37 @@ class Notices:
         """Awaits a call in the sandbox, and adds what its caller has yet to hear."""
         began = time.monotonic()
         try:
-            response: Any = await serving
+            response = await serving
         except _EXPLAINED as error:
             await self._look_into(str(error).encode(errors="replace"), role, ("network",))
             if notes := self._take(role):
                 raise type(error)(" ".join([str(error), *notes])) from None
             raise
-        if hasattr(response, "notes"):
-            if hasattr(response, "stderr"):
-                failed = response.exit_code != 0
-                if failed or response.stderr or time.monotonic() - began > _SLOW_SECONDS:
-                    said = _ends(response.stderr) + (_ends(response.stdout) if failed else b"")
-                    await self._look_into(said, role, tuple(_CLUES))
-            if self._waiting:
-                response.notes.extend(self._take(role))
-        return response  # type: ignore[no-any-return]
+        if isinstance(response, RunResult):
+            failed = response.exit_code != 0
+            if failed or response.stderr or time.monotonic() - began > _SLOW_SECONDS:
+                said = _ends(response.stderr) + (_ends(response.stdout) if failed else b"")
+                await self._look_into(said, role, tuple(_CLUES))
+        self._add_to(response, role)
+        return response
+
+    async def explain_part(self, response: object, role: Role) -> None:
+        """The same for one message of a stream."""
+        if isinstance(response, ExecOutput):
+            is_due = response.stderr and time.monotonic() - self._checked > _CHATTER_SECONDS
+            if is_due or response.HasField("exit_code"):
+                await self._look_into(_ends(response.stderr), role, tuple(_CLUES))
+        self._add_to(response, role)
+
+    def _add_to(self, response: Any, role: Role) -> None:
+        if role in self._waiting and hasattr(getattr(response, "notes", None), "extend"):
+            response.notes.extend(self._take(role))
 
     async def _look_into(self, said: bytes, role: Role, subjects: tuple[str, ...]) -> None:
         if self.fence is None:
             return
         await self.fence.check()
+        self._checked = time.monotonic()
         told = set(self._waiting.get(role, {}).values())
         for subject in subjects:
             if (

@@ -72,14 +72,16 @@ class ExecInput(_message.Message):
     def __init__(self, start: _Optional[_Union[SpawnRequest, _Mapping]] = ..., stdin: _Optional[bytes] = ..., end: bool = ..., size: _Optional[_Union[PtySize, _Mapping]] = ..., signal: _Optional[str] = ...) -> None: ...
 
 class ExecOutput(_message.Message):
-    __slots__ = ("stdout", "stderr", "exit_code")
+    __slots__ = ("stdout", "stderr", "exit_code", "notes")
     STDOUT_FIELD_NUMBER: _ClassVar[int]
     STDERR_FIELD_NUMBER: _ClassVar[int]
     EXIT_CODE_FIELD_NUMBER: _ClassVar[int]
+    NOTES_FIELD_NUMBER: _ClassVar[int]
     stdout: bytes
     stderr: bytes
     exit_code: int
-    def __init__(self, stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., exit_code: _Optional[int] = ...) -> None: ...
+    notes: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, stdout: _Optional[bytes] = ..., stderr: _Optional[bytes] = ..., exit_code: _Optional[int] = ..., notes: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class OpenTerminalRequest(_message.Message):
     __slots__ = ("cwd", "env", "label")

@@ -37,19 +37,26 @@ def check_network(loaded: LoadedEnvironment, isolation: str) -> None:
 
 
 async def open_network(sandbox: SessionSandbox, policy: NetworkPolicy, isolation: str) -> None:
-    """Comes before the sandbox's first process, and lasts until the sandbox closes."""
+    """Holds the sandbox to `policy` until it closes, or is given another."""
+    fence = sandbox.fence
+    if fence.proxy and not policy.closed:
+        fence.proxy.switch_to(policy)
+        return
+    if fence.proxy:
+        fence.proxy.close()
+        fence.proxy = None
+        fence.variables.clear()
     if policy.closed or isolation == "none":
         return
     from capd.daemon.network.proxy import Proxy
 
-    fence = sandbox.fence
     # A port that is the same everywhere stays right in files that a checkpoint or `prepare` keeps.
     listener = await sandbox.listen_on_port(_PORT if isolation == "namespaces" else 0)
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     tell = functools.partial(fence.tell, "network")
-    fence.at_end.callback(Proxy(listener, policy, fence.limits.connections, tell).close)
+    fence.proxy = Proxy(listener, policy, fence.limits.connections, tell)
     variables = {"http_proxy": url, "https_proxy": url, "no_proxy": _INSIDE}
-    fence.variables = variables | {name.upper(): value for name, value in variables.items()}
+    fence.variables |= variables | {name.upper(): value for name, value in variables.items()}
     if isolation == "namespaces":
         await _settle_apt(sandbox)
 

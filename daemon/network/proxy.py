@@ -47,13 +47,18 @@ class Proxy:
         listener.setblocking(False)
         self._listen()
 
+    def switch_to(self, policy: NetworkPolicy) -> None:
+        """Ends the connections that the last policy allowed."""
+        self._destinations = Destinations(policy)
+        for task in self._admitted | self._turned_away:
+            task.cancel()
+
     def close(self) -> None:
         if not self._closed:
             self._closed = True
             self._loop.remove_reader(self._listener.fileno())
             self._listener.close()
-            for task in self._admitted | self._turned_away:
-                task.cancel()
+            self.switch_to(NetworkPolicy())
 
     def _listen(self) -> None:
         if not self._closed:

@@ -3,15 +3,19 @@
 import asyncio
 import contextlib
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from capd.core import errors
 from capd.core.limits import MIB, Limits, in_units
 from capd.daemon.sandbox.cgroups import Cgroup, Cgroups
 from capd.daemon.sandbox.channel import Channel, Refused
 from capd.daemon.sandbox.inside import wire
+
+if TYPE_CHECKING:
+    from capd.daemon.network.proxy import Proxy
 
 _CHECK_SECONDS = 2.0
 _KEPT = {
@@ -50,10 +54,10 @@ class Fence:
     ) -> None:
         self.limits = limits
         self.kept = _KEPT[isolation]
-        self.variables: Mapping[str, str] = {}
-        """What leads its processes to the network."""
+        self.proxy: Proxy | None = None
+        self.variables: dict[str, str] = {}
+        """What leads its processes to the proxy. Its sidecars share this very dict."""
         self.tell: Callable[[str, errors.Error], str] = lambda subject, error: str(error)
-        self.at_end = contextlib.ExitStack()
         self._channel = channel
         self._cgroups = cgroups
         self._whose = "The session"
@@ -90,7 +94,8 @@ class Fence:
 
     async def take_down(self) -> None:
         """Once the sandbox's processes are gone."""
-        self.at_end.close()
+        if self.proxy:
+            self.proxy.close()
         await asyncio.shield(asyncio.wrap_future(_kernel.submit(self._remove_cgroup)))
 
     def _make_cgroup(self, cgroups: Cgroups) -> None:
