@@ -89,6 +89,7 @@ def _main(loaded: object, daemon: socket.socket) -> None:
             with contextlib.suppress(errors.SessionClosed, errors.PermissionDenied):
                 await (await open_gateway(order)).serve(line)
         except errors.Error as error:
-            _log.warning("A connection to %s was closed: %s", order.gateway, error)
+            fields = {"session": order.session}
+            _log.warning("A connection to %s was closed: %s", order.gateway, error, extra=fields)
 
     take_orders(daemon, handle)

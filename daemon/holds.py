@@ -21,9 +21,10 @@ class Hold:
         self._deadline = deadline
 
     def expire(self) -> None:
-        if not self.expired and not self.busy and self._deadline:
-            self._deadline.reschedule(0)
         self.expired = True
+        if self._deadline and not self.busy:
+            self._deadline.reschedule(0)
+            self._deadline = None
 
 
 class Holds:

@@ -15,7 +15,8 @@ from typing import Any
 current_session: contextvars.ContextVar[str] = contextvars.ContextVar("session", default="")
 
 _FIELDS = ("event", "method", "role", "task", "reward", "steps", "seconds", "error")
-_MADE_TOKEN = re.compile(r"[0-9a-f]{48}")  # as `new_token` makes them, so every agent token
+_MADE_TOKEN = re.compile(r"[0-9a-f]{48,}")  # as `new_token` makes them, so every agent token
+_DIGEST_LENGTH = 64
 _MAX_WAITING = 10_000
 _MAX_CHARACTERS = 16_000
 _FLUSH_SECONDS = 1.0
@@ -90,7 +91,8 @@ class Log(logging.Handler):
         return (json.dumps(entry, default=str) if self._as_json else _text(entry)).encode() + b"\n"
 
     def _clean(self, text: str) -> str:
-        text = _MADE_TOKEN.sub("<token>", self._token.sub("<token>", self._mask(text)))
+        text = self._token.sub("<token>", self._mask(text))
+        text = _MADE_TOKEN.sub(lambda m: m[0] if len(m[0]) == _DIGEST_LENGTH else "<token>", text)
         return text if len(text) <= _MAX_CHARACTERS else f"{text[:_MAX_CHARACTERS]} [cut]"
 
 

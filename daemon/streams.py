@@ -55,13 +55,14 @@ class _Carried:
     async def _exchange(self, first: StreamFrame, context: Context) -> None:
         ledger = self._ledger
 
-        async def write_all(hello: bytes) -> None:
+        async def write_all(hello: bytes, restarts: int) -> None:
             with contextlib.suppress(grpc.aio.BaseError):  # the client has gone
                 await context.write(hello)
-                await ledger.write_all(context.write)
+                await ledger.write_all(context.write, restarts)
 
         ledger.restart()
-        writer = asyncio.create_task(write_all(StreamFrame(taken=ledger.taken).SerializeToString()))
+        hello = StreamFrame(taken=ledger.taken).SerializeToString()
+        writer = asyncio.create_task(write_all(hello, ledger.restarts))
         try:
             ledger.receive(StreamFrame(taken=first.taken), 0)
             while (data := await context.read()) is not grpc.aio.EOF:

@@ -8,7 +8,6 @@ class Relay:
     def __init__(self, url):
         self._port = int(url.rpartition(":")[2])
         self._writers = []
-        self.accepted = 0
         self.cuts = 0
         self.cut_after = None
         """If set, it gives how many more bytes pass before each cut."""
@@ -26,6 +25,9 @@ class Relay:
         self._server.close()
         self.cut()
         self._flowing.set()
+
+    def kept_its_first(self):
+        return not any(writer.is_closing() for writer in self._writers[:2])
 
     def cut(self):
         self.cuts += 1
@@ -46,7 +48,6 @@ class Relay:
         self._server.close()
 
     async def _accept(self, reader, writer):
-        self.accepted += 1
         far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._port)
         self._writers += [writer, far_writer]
         await asyncio.gather(self._pump(reader, far_writer), self._pump(far_reader, writer))

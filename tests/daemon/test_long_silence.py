@@ -7,4 +7,4 @@ async def test_a_silent_command_outlasts_many_keepalive_pings(daemon, s):
         same = await far.attach(s.id)
         result = await same.shell.run("sleep 90; echo done", timeout=120)
         assert (result.stdout, result.exit_code) == ("done\n", 0)
-        assert relay.accepted <= 6  # for calls, for leases, and a watchman that is renewed
+        assert relay.kept_its_first()

@@ -169,6 +169,20 @@ async def test_a_draining_daemon_lets_an_episode_finish_and_then_exits(path):
     assert "warning Draining: 1 open" in lines[2]
 
 
+async def test_an_eval_keeps_the_episode_that_a_drain_found_running(path, tmp_path):
+    async def agent(session, prompt):
+        await until_draining(server)
+        await session.shell.run("true")
+        return "1"
+
+    with served(path, "--drain", "600", CAPD_TOKEN=TOKEN) as server:
+        options = {"token": TOKEN, "group": 2, "parallel": 1, "out": tmp_path / "run"}
+        with pytest.raises(capd.Unavailable):
+            await capd.evals.run(server.url, agent, **options)
+    (line,) = (tmp_path / "run" / "episodes.jsonl").read_text().splitlines()
+    assert json.loads(line)["reward"] == 1
+
+
 @pytest.mark.parametrize("flags", [(), ("--drain", "600")], ids=["default", "second signal"])
 async def test_a_session_that_stays_open_is_ended(path, flags):
     with served(path, *flags, CAPD_TOKEN=TOKEN) as server:

@@ -1,6 +1,7 @@
 """Streams and calls through a relay that cuts, mutes and stalls their connections."""
 
 import asyncio
+import contextlib
 import hashlib
 import random
 
@@ -171,23 +172,29 @@ async def test_a_connection_that_dies_in_silence_is_replaced(far, relay):
 
 
 async def test_a_stall_is_named_and_the_session_outlives_it(daemon, s, relay):
-    async with capd.connect(relay.url, token=daemon.token, patience=2) as connection:
+    async with capd.connect(relay.url, token=daemon.token) as connection:
         far = await connection.attach(s.id)
+        running = asyncio.create_task(far.shell.run("sleep 1; touch begun; sleep 600"))
+        await eventually(lambda: s.files.exists("begun"))
         relay.stall()
-        calls = far.shell.run("true"), far.files.write("large", DATA), anext(far.trace())
+        calls = running, far.files.write("large", DATA), anext(far.trace())
         for error in await asyncio.gather(*calls, return_exceptions=True):
             assert isinstance(error, capd.Unavailable)
             assert "nothing has come from it" in str(error)
         relay.flow()
-        await asyncio.sleep(1.5)
-        assert (await far.shell.run("echo back")).stdout == "back\n"
+
+        async def is_back():
+            with contextlib.suppress(capd.Unavailable):
+                return (await far.shell.run("echo back")).stdout == "back\n"
+
+        await eventually(is_back)
 
 
 async def test_a_call_goes_on_while_new_connections_are_refused(daemon, s, relay):
-    async with capd.connect(relay.url, token=daemon.token, patience=1) as connection:
+    async with capd.connect(relay.url, token=daemon.token) as connection:
         far = await connection.attach(s.id)
         relay.refuse_new()
-        assert (await far.shell.run("sleep 2; echo done")).stdout == "done\n"
+        assert (await far.shell.run("sleep 4; echo done")).stdout == "done\n"
 
 
 def test_the_daemon_refuses_frames_that_break_the_rules(daemon, s):

@@ -231,7 +231,7 @@ class Connection:
         """Raises the reason, if it was this side that cancelled a gRPC call."""
         self._require_open()
         if call in here.vigil.stalled:
-            silence = f"nothing has come from it for over {self.dial.patience:g} s"
+            silence = f"nothing has come from it for {self.dial.patience:g} s, the CAPD_PATIENCE"
             raise self.unavailable(silence) from None
 
     def is_drop(self, error: grpc.aio.AioRpcError) -> bool:

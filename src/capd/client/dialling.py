@@ -55,8 +55,8 @@ class Dial:
         credentials = grpc.ssl_channel_credentials(roots, *identity)
         return cls(address.target, True, patience, tls, credentials)
 
-    def channel(self, **settings: int) -> grpc.aio.Channel:
-        return self._open(grpc.aio, settings)  # type: ignore[no-any-return]
+    def channel(self, settings: dict[str, int] | None = None) -> grpc.aio.Channel:
+        return self._open(grpc.aio, settings or {})  # type: ignore[no-any-return]
 
     def blocking_channel(self) -> grpc.Channel:
         return self._open(grpc, {})  # type: ignore[no-any-return]
@@ -64,8 +64,8 @@ class Dial:
     def _open(self, flavour: Any, settings: dict[str, int]) -> Any:
         options: dict[str, int | str] = {**_OPTIONS}
         if self.remote:  # how soon a connection that has died in silence is replaced
-            options |= {"grpc.keepalive_time_ms": 3_000, "grpc.keepalive_timeout_ms": 7_000}
-        options |= {f"grpc.{name}": value for name, value in settings.items()}
+            options["grpc.keepalive_time_ms"] = 2_000
+        options |= settings
         if self.tls is None:
             return flavour.insecure_channel(self.target, tuple(options.items()))
         if self.tls.server_name:

@@ -109,5 +109,5 @@ class LoopStream:
     async def _write(self, call: Lane, first: bytes) -> None:
         with contextlib.suppress(asyncio.InvalidStateError, grpc.aio.AioRpcError):
             await call.write(first)
-            await self._ledger.write_all(call.write)
+            await self._ledger.write_all(call.write, self._ledger.restarts)
             await write(call, LEAVE)

@@ -15,6 +15,13 @@ from capd.client.dialling import Dial
 
 _TICK_SECONDS = 0.2
 _REMEMBERED_TICKS = 5  # so that the clean-up after a failed call does not wait all over again
+# Shares of the patience: for a ping's answer, and then for a new connection.
+_PING_SHARE, _DOWN_SHARE = 0.4, 0.85
+_CANARY = {
+    "grpc.keepalive_time_ms": 500,
+    "grpc.keepalive_permit_without_calls": 1,
+    "grpc.client_idle_timeout_ms": 30_000,
+}
 
 
 class Vigil:
@@ -26,12 +33,13 @@ class Vigil:
         self._dial = dial
         self._waiting: dict[Any, int] = {}  # each call, and the tick at which it began
         self._ticks = self._ticks_down = self._ticks_idle = 0
+        self._hung = False
         self._timer: asyncio.TimerHandle | None = None
         self._canary: grpc.aio.Channel | None = None
 
     @property
     def has_given_up(self) -> bool:
-        return self._ticks_down * _TICK_SECONDS >= self._dial.patience
+        return self._ticks_down * _TICK_SECONDS >= self._dial.patience * _DOWN_SHARE
 
     def watch(self, call: Any) -> None:
         if self._dial.remote:
@@ -43,7 +51,7 @@ class Vigil:
         self._waiting.pop(call, None)
 
     def heard(self) -> None:
-        self._ticks_down = 0
+        self._ticks_down, self._hung = 0, False
 
     async def close(self) -> None:
         if self._timer:
@@ -65,18 +73,17 @@ class Vigil:
                 call.cancel()
 
     def _has_stalled(self) -> bool:
-        patience = self._dial.patience
-        self._canary = self._canary or self._dial.channel(
-            keepalive_time_ms=500,
-            keepalive_timeout_ms=800,
-            keepalive_permit_without_calls=1,
-            client_idle_timeout_ms=30_000,
-            min_reconnect_backoff_ms=int(min(patience, 86400) * 1000) + 10_000,
-        )
+        ping_seconds = min(self._dial.patience, 86400) * _PING_SHARE
+        if self._canary is None:
+            ping = {"grpc.http2.ping_timeout_ms": int(ping_seconds * 1000) + 1}
+            self._canary = self._dial.channel(_CANARY | ping)
         state = self._canary.get_state(True)
-        # A refusal is no stall: a balancer may turn new connections away and let old ones finish.
-        if state in (grpc.ChannelConnectivity.READY, grpc.ChannelConnectivity.TRANSIENT_FAILURE):
+        if state is grpc.ChannelConnectivity.READY:
+            self.heard()
+        elif state is grpc.ChannelConnectivity.TRANSIENT_FAILURE and not self._hung:
+            # It was refused at once, as by a balancer that lets only old connections go on.
             self._ticks_down = 0
         else:
             self._ticks_down += 1
+            self._hung |= self._ticks_down * _TICK_SECONDS >= min(ping_seconds / 2, 2)
         return self.has_given_up

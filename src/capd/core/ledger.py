@@ -41,6 +41,7 @@ class Ledger:
         self.delivered = 0
         """How many of our frames the other side has taken."""
         self.heard_end = False
+        self.restarts = 0
         self._kept: deque[bytes] = deque()
         self._kept_bytes = self._inbox_bytes = self._untold_bytes = 0
         self._next: int | None = 0
@@ -91,6 +92,7 @@ class Ledger:
         self.inbox.clear()
         self._inbox_bytes = self._untold_bytes = 0
         self._next = None
+        self.restarts += 1
         self.heard_end = False
 
 
@@ -130,9 +132,9 @@ class LoopLedger(Ledger):
         self._to_take.set()
         self._to_write.set()
 
-    async def write_all(self, write: Callable[[bytes], Awaitable[object]]) -> None:
-        """Writes whatever is due, until this side leaves."""
-        while not self.leaving:
+    async def write_all(self, write: Callable[[bytes], Awaitable[object]], restarts: int) -> None:
+        """Writes whatever is due, until this side leaves or a newer connection takes over."""
+        while not self.leaving and restarts == self.restarts:
             if (frame := self.next_frame()) is None:
                 await _wait(self._to_write)
             else:
