@@ -14,7 +14,7 @@ from capd.core import errors
 from capd.evals.checking.scene import Scene
 from capd.evals.checking.sightings import (
     Sighting,
-    is_distinctive,
+    is_telling,
     occurrences,
     prompt_text,
     sightings,
@@ -26,11 +26,13 @@ from capd.harnesses.agents import baselines
 
 _ANSWER = "the reference's answer"
 _SAMPLES = 8
+_ROWS = 3
 _MOST_TRIED = 12
 _MOST_BLOTTED = 200
 _SEARCH = re.compile(
     r"\b(find|hidden|hiding|search|locate|look|somewhere|recover|discover|explore|which file)", re.I
 )
+_READ = re.compile(rf"{_SEARCH.pattern}|\b(read|stored|saved|written|file|folder|workspace)", re.I)
 _OTHER = str.maketrans(
     string.digits + string.ascii_letters,
     "5678912345"
@@ -70,9 +72,13 @@ async def take_sample(trial: Trial, scene: Scene, answer: str | None) -> Sample:
 
 
 class AnswerSearch:
-    def __init__(self, bench: Bench, samples: list[Sample]) -> None:
+    """For one row of a task."""
+
+    def __init__(self, bench: Bench, samples: list[Sample], earlier: list[Sample]) -> None:
+        """`samples` has one for each seed, and `earlier` one for each of some rows before it."""
         self._bench = bench
         self._samples = list(samples)
+        self._earlier = earlier
         self._first = samples[0]
 
     async def run(self) -> tuple[Case, str] | None:
@@ -83,7 +89,7 @@ class AnswerSearch:
             self._samples.append(await self._another())
         first, tried = self._first, set()
         reliable = [one for one in self._steady(scoring) if self._is_reliable(one)]
-        for sighting in sorted(reliable, key=lambda one: (not one.announced, len(one.label))):
+        for sighting in sorted(reliable, key=lambda one: (not one.announced, -len(one.label))):
             if (place := (sighting.source, sighting.shell, sighting.place)) in tried:
                 continue
             tried.add(place)
@@ -98,22 +104,23 @@ class AnswerSearch:
         return None
 
     def _steady(self, among: list[Sighting]) -> list[Sighting]:
-        """Those that hold on every seed, for the first arguments."""
-        same_row = [one for one in self._samples if one.case.row == self._first.case.row]
-        return [one for one in among if all(one in sample.seen for sample in same_row)]
+        """Those that hold on every seed."""
+        return [one for one in among if all(one in sample.seen for sample in self._samples)]
 
     def _is_reliable(self, sighting: Sighting) -> bool:
-        values = {sample.seen.get(sighting, [None])[0] for sample in self._samples}
-        if sighting.announced or (len(values) > 1 and None not in values):
+        first = self._first
+        if len({sample.seen[sighting][0] for sample in self._samples}) > 1:
             return True
-        # Every choice that a prompt offers is in it, however long.
-        return bool(sighting.shell) and is_distinctive(
-            self._first.seen[sighting][0], sighting.label
-        )
+        by_row = {sample.seen.get(sighting, [None])[0] for sample in (*self._earlier, first)}
+        follows = len(by_row) >= _ROWS and None not in by_row
+        return follows or is_telling(sighting, first.seen[sighting][0], first.prompt)
 
     async def _scoring(self) -> list[Sighting]:
         """The sightings whose value, handed in with no other work, gets full marks."""
         first, steady = self._first, self._steady(list(self._first.seen))
+        # Drawing more seeds is of no use where the seed changes nothing.
+        if len(self._samples) > 2 and all(sample.seen == first.seen for sample in self._samples):
+            steady = [one for one in steady if self._is_reliable(one)]
         verdicts: dict[tuple[bool, str], bool] = {}
         found = []
         for sighting in sorted(steady, key=lambda one: not one.announced):
@@ -146,7 +153,7 @@ class AnswerSearch:
         if await self._reference_reads():
             if not await self._solves_without({(sighting.shell, path)}, value):
                 # The reference takes it from there. Then the prompt must send the agent there too.
-                return sighting.announced and path not in named and not _SEARCH.search(first.prompt)
+                return sighting.announced and path not in named and not _READ.search(first.prompt)
             if sighting.announced:
                 return True
             # A copy of the file in which the answer is to be found gives no more away.
@@ -163,8 +170,9 @@ class AnswerSearch:
             return sighting.announced or not _SEARCH.search(first.prompt)
         if _SEARCH.search(first.prompt):
             return False
-        prompts = {sample.prompt for sample in self._samples}
-        answers = {sample.seen.get(sighting, [None])[0] for sample in self._samples}
+        samples = [one for one in (*self._earlier, *self._samples) if sighting in one.seen]
+        prompts = {sample.prompt for sample in samples}
+        answers = {sample.seen[sighting][0] for sample in samples}
         posed = len(prompts) >= len(answers) > 1  # the prompt holds the whole problem
         return sighting.announced or (posed and not _shares_a_word(first.prompt, sighting))
 

@@ -47,21 +47,24 @@ class Examination:
     async def run(self, witness: Scene | None) -> None:
         """`witness` is the first case's scene in another daemon."""
         bench, ledger = self._bench, self._ledger
-        cases = [Case(row, seed) for row in self._rows for seed in self._settings.seeds]
+        first, earlier = Case(self._rows[0], self._settings.seeds[0]), list[Sample]()
         try:
             if not self._solvable:
                 ledger.skip("reference", "it has no solve")
             if witness:
-                await self._sameness.compare(cases[0], witness)
-            for case in cases:
-                await self._examine(case, fully=case is cases[0])
-            if ledger.is_open("random", "null"):
-                await guessing.answer_at_random(bench, cases[0], ledger)
+                await self._sameness.compare(first, witness)
+            for row in self._rows:
+                for case in (Case(row, seed) for seed in self._settings.seeds):
+                    await self._examine(case, fully=case == first)
+                if row is first.row and ledger.is_open("random", "null"):
+                    await guessing.answer_at_random(bench, first, ledger)
+                samples, self._samples = self._samples, []
+                searching = samples and ledger.is_open("answer", "null", "random", "seed")
+                if searching and (found := await AnswerSearch(bench, samples, earlier).run()):
+                    ledger.find("answer", *found)
+                earlier = [*earlier, *samples[:1]][:_KEPT_SAMPLES]
             if ledger.is_open("random", "null"):
                 await guessing.act_at_random(bench, self._rows, ledger)
-            searching = self._samples and ledger.is_open("answer", "null", "random", "seed")
-            if searching and (found := await AnswerSearch(bench, self._samples).run()):
-                ledger.find("answer", *found)
         except _Unreliable:
             ledger.skip("all", "the rest waits until that fault is mended")
         except Broken as error:

@@ -56,20 +56,25 @@ class Sameness:
         return None, first, scene
 
     async def _cause(self, case: Case, one: Scene, other: Scene) -> tuple[Kind, str]:
-        await self._bench.scene(case)  # a worker notes its files only once it has been asked
-        again = await self._bench.scene(case)
-        if again.host_files or one.host_files or other.host_files:
-            return "leak", suspects(one, again if again.host_files else other)
-        changed = bool(_changed_variables(one, other))
+        # These two show what this task itself changes, as opposed to those before it.
+        before, after = await self._bench.scene(case), await self._bench.scene(case)
+        cause = suspects(before, after) or suspects(one, other)
+        if after.host_files:
+            return "leak", cause
         if self._bench.fresh is None:
-            return ("leak", suspects(one, other)) if changed else ("seed", "")
-        firsts: list[Scene] = []
-        for _ in range(_FRESH_DAEMONS // 2 if changed else _FRESH_DAEMONS):
+            return ("leak", cause) if _changed_variables(before, after) else ("seed", "")
+        # What leaks through a process starts over with it, and chance does not.
+        course: list[Scene] = []
+        for count in range(_FRESH_DAEMONS):
             async with self._bench.fresh() as fresh:
-                firsts.append(await fresh.scene(case, settle=True))
-            if await _difference(firsts[0], firsts[-1]):
-                return "seed", ""
-        return "leak", f" A daemon's first session always gets the same.{suspects(one, other)}"
+                scenes = [await fresh.scene(case, settle=True) for _ in range(_SETTLED_SCENES)]
+            course = course or scenes
+            for pair in zip(course, scenes, strict=True):
+                if await _difference(*pair):
+                    return "seed", ""
+            if count == 2 and await _difference(course[0], course[-1]):
+                break
+        return "leak", f" A daemon's first session always gets the same.{cause}"
 
 
 def suspects(one: Scene, other: Scene) -> str:

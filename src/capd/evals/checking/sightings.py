@@ -15,7 +15,11 @@ _MOST_STORED = 100
 _MOST_OCCURRENCES = 20
 _LABEL_WORDS = 4
 _KEY_WORDS = re.compile(r"answer|solution|expected|golden|ground.?truth|oracle|spoiler", re.I)
-_HINT = re.compile(r"hint|correct|(reply|respond|say|output)( only| exactly| with)", re.I)
+_KEY_LABEL = re.compile(rf"({_KEY_WORDS.pattern})\w*( (output|value|result))?( is| was)?\W*$", re.I)
+_CHOICE = re.compile(
+    r"\b(or|which|choose|options?|one of|such as|example)\b|\b[A-D][).] |\w/\w", re.I
+)
+_HINT = re.compile(r"hint|correct|(answer|reply|respond|say)( only| exactly| with)*\W*$", re.I)
 
 
 @dataclass(frozen=True)
@@ -34,8 +38,7 @@ class Sighting:
     @property
     def announced(self) -> bool:
         """Whether it is marked as the answer."""
-        hinted = not self.shell and _HINT.search(self.label)
-        return bool(_KEY_WORDS.search(f"{self.place} {self.label}") or hinted)
+        return bool(_KEY_WORDS.search(self.place) or _KEY_LABEL.search(self.label))
 
     def __str__(self) -> str:
         if self.label == WHOLE:
@@ -86,10 +89,15 @@ def occurrences(value: str) -> re.Pattern[str]:
     return re.compile(rf"(?<!\w)(?<!\d[.,])(?<!\W-){re.escape(value)}(?![.,]?\d)(?!\w)")
 
 
-def is_distinctive(value: str, label: str) -> bool:
-    """Whether it could not stand there by chance, though it is the same on every seed."""
+def is_telling(sighting: Sighting, value: str, prompt: str) -> bool:
+    """Whether an answer that is the same on every seed could not stand there by chance."""
+    whole = sighting.label == WHOLE
+    if _KEY_LABEL.search(sighting.label) or (sighting.announced and (whole or len(value) > 1)):
+        return True
+    if not sighting.shell:  # every choice that a prompt offers is in it
+        return not _CHOICE.search(prompt) and bool(len(value) >= 4 or _HINT.search(sighting.label))
     mixed = re.search(r"\d", value) and len(value) >= 6
-    return bool(mixed or len(value) >= 20 or (label == WHOLE and len(value) >= 4))
+    return bool(mixed or len(value) >= 20 or (whole and len(value) >= 4))
 
 
 def _labels(text: str, value: str) -> Iterator[str]:

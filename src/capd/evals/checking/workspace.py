@@ -5,6 +5,7 @@ import gzip
 import hashlib
 import io
 import posixpath
+import re
 import sqlite3
 import tarfile
 import zipfile
@@ -97,7 +98,7 @@ def as_text(data: bytes) -> str:
                 if sum(member.size for member in tar) <= _MOST_BYTES:
                     opened = ((member.name, tar.extractfile(member)) for member in tar.getmembers())
                     return _members({name: one.read() if one else b"" for name, one in opened})
-    if b"\0" not in data[:4096]:
+    if not re.search(rb"[\0-\6\16-\32]", data[:4096]):
         return data.decode(errors="surrogateescape")
     return f"<{len(data)} bytes with the digest {hashlib.sha256(data).hexdigest()[:12]}>"
 
