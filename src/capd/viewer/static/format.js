@@ -1,10 +1,17 @@
 // Numbers and times, as people read them.
 
+// It rounds a half as the command line does.
+const THREE_PLACES = new Intl.NumberFormat("en-US", {
+  minimumFractionDigits: 3,
+  maximumFractionDigits: 3,
+  roundingMode: "halfEven",
+});
+
 export function score(value) {
   if (typeof value !== "number") return "–";
   const size = Math.abs(value);
   if (size >= 1e7 || (size > 0 && size < 5e-4)) return value.toExponential(2);
-  return value.toFixed(size >= 1000 ? 1 : 3);
+  return size >= 1000 ? value.toFixed(1) : THREE_PLACES.format(value);
 }
 
 export function count(value) {
