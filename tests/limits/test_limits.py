@@ -1,0 +1,256 @@
+"""Each limit, with memory capped by a cgroup where this user may make one, and by the watchdog."""
+
+import asyncio
+import json
+import os
+import signal
+from pathlib import Path
+
+import psutil
+import pytest
+
+import capd
+from tests.support import eventually, living, run_cli, write_env
+
+MIB = 1 << 20
+ENV = """
+import capd
+from capd.capabilities import Shell
+
+limits = capd.Limits(memory_bytes=128 << 20, disk_bytes=32 << 20, processes=48)
+env = capd.Environment("limited", [Shell()], limits=limits)
+
+@env.task
+class Leave(capd.Task):
+    async def setup(self, s):
+        return "Write done into answer.txt."
+
+    async def grade(self, s, answer):
+        found = await s.shell.run("cat answer.txt")
+        async with s.clean_room() as room:
+            copied = await room.shell.run("cat answer.txt")
+        return float(found.stdout == copied.stdout == "done")
+"""
+# Each holds 320 MiB, and waits to be killed.
+HOGS = {
+    "heap": "kept = bytearray(b'x') * (320 << 20)",
+    "memfd": "fd = os.memfd_create('x')\nfor _ in range(320): os.write(fd, b'x' * (1 << 20))",
+    "shared mapping": "m = mmap.mmap(-1, 320 << 20)\nfor _ in range(320): m.write(b'x' * (1 << 20))",
+    "segment": (
+        "c = ctypes.CDLL(None); c.shmat.restype = ctypes.c_void_p\n"
+        "ctypes.memset(c.shmat(c.shmget(0, 320 << 20, 0o1600), None, 0), 1, 320 << 20)"
+    ),
+}
+EXHAUST = {
+    "memory_bytes": "head -c 1G /dev/zero | tail",
+    "processes": "sh -c 'while :; do sleep 60 & done'",
+    "disk_bytes": "cat /dev/zero > /tmp/full",
+}
+
+
+def python(source):
+    return ["python3", "-c", f"import ctypes, mmap, os, time\n{source}"]
+
+
+def own_cgroup():
+    """This process's memory cgroup, if it is of version 1 and may be written to."""
+    for row in Path("/proc/self/cgroup").read_text().splitlines():
+        _, controllers, path = row.split(":", 2)
+        folder = Path(f"/sys/fs/cgroup/memory{path}")
+        if controllers == "memory" and os.access(folder, os.W_OK):
+            return folder
+    return None
+
+
+@pytest.fixture(scope="module", params=["cgroup", "watchdog"])
+async def daemon(request, tmp_path_factory):
+    path = write_env(tmp_path_factory.mktemp("env"), ENV)
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "watchdog":
+            patch.setenv("CAPD_CGROUP", "off")
+        launched = await capd.launch(path)
+    try:
+        cap = (await launched.manifest()).memory_cap
+        if request.param == "cgroup" and cap == "watchdog" and not own_cgroup():
+            pytest.skip("This user may not make memory cgroups here.")
+        assert cap.startswith(request.param)
+        yield launched
+    finally:
+        await launched.close()
+
+
+async def notices(s):
+    return [event async for event in s.trace() if event.role == "daemon"]
+
+
+@pytest.mark.parametrize("limit", EXHAUST)
+async def test_a_session_is_told_its_limit_and_graded_and_its_neighbour_does_not_notice(
+    daemon, limit
+):
+    async with daemon.session() as s, daemon.session() as neighbour:
+        await s.start("leave")
+        agent = s.as_agent()
+        await agent.files.write("answer.txt", "done")
+        exhausting = asyncio.create_task(agent.shell.run(EXHAUST[limit]))
+        work = "head -c 8M /dev/zero > f; (tail f & tail f & wait) | wc -c"
+        rounds_after = 3
+        while rounds_after:
+            rounds_after -= exhausting.done()
+            result = await neighbour.shell.run(work)
+            assert (result.exit_code, result.stdout, result.notes) == (0, f"{16 * MIB}\n", ())
+        result = await exhausting
+        assert result.exit_code != 0
+        assert result.notes
+        assert all(f"Limits({limit}=)" in note for note in result.notes)
+        assert (await agent.files.read("answer.txt")) == b"done"
+        assert (await s.grade()).reward == 1
+        first = (await notices(s))[0]
+        assert first.method == f"capd.v1.Notice.{limit.partition('_')[0].title()}"
+        assert first.error == {"kind": "LimitExceeded", "message": result.notes[0]}
+        assert await notices(neighbour) == []
+
+
+@pytest.mark.parametrize("kind", HOGS)
+async def test_memory_of_any_kind_counts_and_is_given_back(daemon, kind):
+    async with daemon.session() as s:
+        result = await s.shell.run(python(f"{HOGS[kind]}\ntime.sleep(60)"))
+        assert result.exit_code == 128 + signal.SIGKILL
+        assert "memory limit of 128 MiB" in result.notes[0]
+        after = await s.shell.run(python("kept = bytearray(b'x') * (64 << 20); time.sleep(0.1)"))
+        assert (after.exit_code, after.notes) == (0, ())
+
+
+async def test_pages_that_processes_share_count_once(daemon):
+    forks = """
+kept = bytearray(b'x') * (48 << 20)
+with open('/dev/shm/f', 'w+b') as file:
+    file.truncate(24 << 20)
+    mapped = mmap.mmap(file.fileno(), 0)
+for _ in range(3): os.fork()
+for at in range(0, 24 << 20, 4096): mapped[at] = 1
+untouched = mmap.mmap(-1, 1 << 30)
+time.sleep(0.4)"""
+    async with daemon.session() as s:
+        result = await s.shell.run(python(forks))
+        assert (result.exit_code, result.notes) == (0, ())
+
+
+async def test_files_count_as_memory(daemon):
+    hold = python("kept = bytearray(b'x') * (100 << 20); print('held'); time.sleep(HOW_LONG)")
+    async with daemon.session() as s:
+        assert (await s.shell.run([*hold[:2], f"HOW_LONG = 0.1\n{hold[2]}"])).exit_code == 0
+        await s.shell.run("head -c 31M /dev/zero > f")
+        result = await s.shell.run([*hold[:2], f"HOW_LONG = 60\n{hold[2]}"])
+        assert "Limits(memory_bytes=)" in result.notes[0]
+
+
+async def test_many_small_processes_do_not_take_the_supervisor_with_them(daemon):
+    small = "mkfifo f; for i in {1..40}; do (printf -v x %4000000s; read <>f) & done; wait -n"
+    async with daemon.session() as s:
+        await s.start("leave")
+        await s.files.write("answer.txt", "done")
+        result = await s.as_agent().shell.run(small)
+        assert any("Limits(memory_bytes=)" in note for note in result.notes)
+        assert (await s.grade()).reward == 1
+
+
+async def test_the_bash_tool_names_the_limit_and_goes_on(daemon):
+    async with daemon.session() as s, capd.harnesses.attach(s.as_agent(), "shell") as kit:
+        await kit.call("bash", {"command": "KEPT=yes"})
+        told = await kit.call("bash", {"command": f"({EXHAUST['memory_bytes']}) &>/dev/null; :"})
+        assert "memory limit of 128 MiB" in told.text
+        told = await kit.call("bash", {"command": "cat /dev/zero > f; rm f"})
+        assert "disk limit of 32 MiB" in told.text
+        assert (await kit.call("bash", {"command": "echo $KEPT"})).text == "yes\n"
+
+
+async def test_a_kill_in_the_background_is_told_with_a_later_result(daemon):
+    async with daemon.session() as s:
+        await s.shell.run(f"(sleep 0.2; {EXHAUST['memory_bytes']}) &>/dev/null &")
+        await eventually(lambda: notices(s))
+        assert "Limits(memory_bytes=)" in (await s.shell.run("true")).notes[0]
+
+
+async def test_no_cgroup_is_left_even_by_a_killed_daemon(tmp_path, monkeypatch):
+    def newest_cgroup():
+        folder = next(tmp_path.glob("capd-*.daemon/*/cgroup"), None)
+        return folder and folder.readlink()
+
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    path = write_env(tmp_path, ENV)
+    async with capd.launch(path) as killed:
+        if (await killed.manifest()).memory_cap == "watchdog":
+            pytest.skip("This user may not make memory cgroups here.")
+        first = newest_cgroup()
+        for _ in range(4):
+            async with killed.session() as s:
+                await s.shell.run("sleep 600 &")
+        assert len(list(first.glob("*/"))) <= 1  # the spare's
+        await (await killed.session()).shell.run("sleep 600 &")
+        family = [psutil.Process(killed.pid), *psutil.Process(killed.pid).children(recursive=True)]
+        family[0].kill()
+        await eventually(lambda: not living(family))
+    async with capd.launch(path):
+        second = newest_cgroup()
+        assert not first.exists()
+        assert second.exists()
+    assert not second.exists()
+
+
+def test_an_agent_that_exhausts_its_world_gets_a_zero_and_the_run_says_what_held_it(tmp_path):
+    (tmp_path / "agent.py").write_text(
+        "async def wreck(s, prompt):\n"
+        f"    for command in {sorted(EXHAUST.values())}:\n"
+        "        await s.shell.run(command)\n"
+        "    await s.files.write('answer.txt', 'done' * 1000000)\n"
+    )
+    agent, out = f"{tmp_path}/agent.py:wreck", tmp_path / "run"
+    assert run_cli("eval", write_env(tmp_path, ENV), "--agent", agent, "--out", out).returncode == 0
+    episode = json.loads((out / "episodes.jsonl").read_text())
+    assert (episode["status"], episode["reward"]) == ("graded", 0)
+    plan = json.loads((out / "run.json").read_text())
+    assert plan["memory_cap"] in ("cgroup-v1", "cgroup-v2", "watchdog")
+    assert plan["environment"]["limits"]["memory_bytes"] == 128 * MIB
+    run = capd.evals.load(out)
+    traced = {line.get("method") for line in run.trace(run.episodes[0])}
+    assert traced >= {f"capd.v1.Notice.{name}" for name in ("Memory", "Processes", "Disk")}
+
+
+async def test_a_session_past_its_lifetime_is_stopped_and_can_be_graded(serve):
+    daemon = await serve(ENV.replace("processes=48", "lifetime=4"))
+    async with daemon.session() as s, daemon.session() as taskless:
+        await s.start("leave")
+        agent = s.as_agent()
+        await agent.shell.run("printf done > answer.txt; sleep 600 &")
+        waits = (one.shell.run("sleep 600", timeout=600) for one in (agent, taskless))
+        for refusal in await asyncio.gather(*waits, return_exceptions=True):
+            assert isinstance(refusal, capd.OutOfTime)
+            assert "all 4 s of its time, Limits(lifetime=)" in str(refusal)
+        for one in (agent, s, taskless):
+            with pytest.raises(capd.OutOfTime, match="lifetime"):
+                await one.shell.run("true")
+        with pytest.raises(capd.OutOfTime, match="lifetime"):
+            await taskless.start("leave")
+        assert (await s.info()).limit_reached == "lifetime"
+        assert (await s.grade()).reward == 1
+        assert "sleep" not in (await s.shell.run("cat /proc/*/comm")).stdout
+        assert [event.method for event in await notices(s)] == ["capd.v1.Notice.Lifetime"]
+
+
+def test_memory_and_disk_fit_each_other():
+    assert capd.Limits(memory_bytes=256 * MIB).disk_bytes == 128 * MIB
+    assert capd.Limits(disk_bytes=20 << 30).memory_bytes == 40 << 30
+    assert (capd.Limits().memory_bytes, capd.Limits().disk_bytes) == (8 << 30, 4 << 30)
+    with pytest.raises(capd.InvalidArgument, match="held in its memory"):
+        capd.Limits(memory_bytes=256 * MIB, disk_bytes=256 * MIB)
+    with pytest.raises(capd.InvalidArgument, match="is in bytes"):
+        capd.Limits(memory_bytes=512)
+    for wrong in ({"memory_bytes": "2G"}, {"lifetime": 0}, {"connections": 1.5}):
+        with pytest.raises(capd.InvalidArgument, match=next(iter(wrong))):
+            capd.Limits(**wrong)
+
+
+async def test_a_cgroup_that_cannot_be_used_is_reported(tmp_path, monkeypatch):
+    monkeypatch.setenv("CAPD_CGROUP", str(tmp_path))
+    with pytest.raises(capd.Unsupported, match="CAPD_CGROUP names"):
+        await capd.launch(write_env(tmp_path, ENV))
