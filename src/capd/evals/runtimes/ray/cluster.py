@@ -18,11 +18,12 @@ from capd.core.address import Address
 from capd.core.version import __version__
 
 _KNOCK_SECONDS = 10.0
-_JOIN_SECONDS = 120.0
+_JOIN_SECONDS = 90.0
 _CHECK_SECONDS = 120.0
 _SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # or SIGTERM would end a run with a stack dump
+    "RAY_worker_niceness": "0",  # as a local daemon has; this matters only where Ray is started
 }
 _REMEDY = (
     "Give the head's HOST:PORT (its port is 6379 unless it was changed), or leave out "

@@ -57,7 +57,12 @@ async def places_on_ray(
         log.warning(
             "Ray has free CPUs for %d of %d daemons. The rest start when it has more.", free, count
         )
-    files = await asyncio.to_thread(ray.put, archive)
+    try:
+        files = await asyncio.to_thread(ray.put, archive)
+    except ray.exceptions.RayError as error:
+        raise errors.LimitExceeded(
+            f"Ray's object store did not take the environment's {len(archive):,} bytes: {error}"
+        ) from None
     spawn = ray.remote(
         num_cpus=1, max_restarts=-1, max_concurrency=_CALLS_AT_ONCE, scheduling_strategy="SPREAD"
     )(CapdDaemon)
