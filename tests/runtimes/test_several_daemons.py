@@ -50,6 +50,12 @@ async def test_rows_stay_together_and_rewards_are_those_of_one_daemon(pair):
     assert_whole(result)
     assert [e.daemon for e in result.episodes] == [pair[0].url] * 2 + [pair[1].url] * 2
     assert rewards(result) == rewards(await run(pair[0], read, **options))
+    stored, manifest = (
+        json.loads((result.folder / "run.json").read_text()),
+        await pair[0].manifest(),
+    )
+    for name in ("isolation", "network", "memory_cap"):
+        assert stored[name] == getattr(manifest, name)
 
 
 async def test_one_row_is_spread_and_parallel_bounds_the_whole_run(pair):
