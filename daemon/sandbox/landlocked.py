@@ -30,6 +30,7 @@ _USER = "agent"
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _TURN_SECONDS = 100
 _GAPS = {
+    landlock.MOVES_ABI: "move a file to another folder only by copying it",
     landlock.PORTS_ABI: "connect to the host's loopback ports, the daemon's among them",
     landlock.SCOPES_ABI: "reach the host's abstract sockets, and signal an App(shared=True)",
     landlock.SOCKET_FILES_ABI: "connect to Unix sockets whose mode lets anybody",

@@ -19,8 +19,14 @@ WRITE = (_DEVICE_IOCTL - 1) & ~_MAKE_DEVICES
 OWN = WRITE | _REACH_SOCKETS
 """Also to connect to the sockets that other sandboxes make there."""
 
-PORTS_ABI, SCOPES_ABI, SOCKET_FILES_ABI = 4, 6, 9
-_FILE_RIGHTS = ((1, 13), (2, 14), (3, 15), (5, 16), (SOCKET_FILES_ABI, 17))  # how many, by ABI
+MOVES_ABI, PORTS_ABI, SCOPES_ABI, SOCKET_FILES_ABI = 2, 4, 6, 9
+_FILE_RIGHTS = (
+    (1, 13),
+    (MOVES_ABI, 14),
+    (3, 15),
+    (5, 16),
+    (SOCKET_FILES_ABI, 17),
+)  # how many, by ABI
 _BIND_AND_CONNECT = 3
 _ABSTRACT_SOCKETS_AND_SIGNALS = 3
 

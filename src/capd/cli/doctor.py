@@ -63,4 +63,7 @@ async def _try_a_session() -> list[str]:
             if result.exit_code:
                 raise errors.Unsupported(f"bash does not run in a session: {result.stderr}")
             manifest = await daemon.manifest()
-            return [f"level: {manifest.isolation}", f"memory is capped by: {manifest.memory_cap}"]
+            level = f"level: {manifest.isolation}"
+            if manifest.isolation == "landlock":  # the daemon has just printed the remedy
+                level += ", for one session at a time. The warning above says how to allow many."
+            return [level, f"memory is capped by: {manifest.memory_cap}"]
