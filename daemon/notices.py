@@ -56,6 +56,7 @@ class Notices:
         self._traced: dict[str, int] = {}
         self._latest = "", 0.0
         self._checked = 0.0
+        self._last_kill = ""
 
     def tell(self, subject: str, error: errors.Error) -> str:
         """For each role's next result, and the trace. Returns the text, without any secret."""
@@ -68,6 +69,8 @@ class Notices:
                 waiting[text] = subject
             else:
                 self._dropped[role] = self._dropped.get(role, 0) + 1
+        if subject == "memory":
+            self._last_kill = text
         self._trace(subject, error, text)
         return text
 
@@ -83,7 +86,10 @@ class Notices:
             response = await serving
         except _EXPLAINED as error:
             await self._look_into(str(error).encode(errors="replace"), role, ("network",))
-            if notes := self._take(role):
+            notes = self._take(role)
+            if isinstance(error, errors.Restarting) and self._last_kill not in ("", *notes):
+                notes.append(f"Earlier: {self._last_kill}")
+            if notes:
                 raise type(error)(" ".join([str(error), *notes])) from None
             raise
         if isinstance(response, RunResult):

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,7 +23,9 @@ _KEPT = {
     "landlock": ("memory", "processes", "network"),
     "none": ("memory",),
 }
-_kernel = ThreadPoolExecutor(1, "capd-cgroups")  # the kernel takes these one at a time too
+# The kernel takes these one at a time too. A removal may wait, and must not hold a new session up.
+_making = ThreadPoolExecutor(1, "capd-cgroups")
+_removing = ThreadPoolExecutor(2, "capd-cgroups-end")
 
 
 class _Starved(errors.Wrecked, errors.Crashed):
@@ -61,6 +63,7 @@ class Fence:
         self._channel = channel
         self._cgroups = cgroups
         self._whose = "The session"
+        self._made: Future[Cgroup] | None = None
         self._cgroup: Cgroup | None = None
         self._sidecars: list[Fence] = []
         channel.on_limit = self._hear
@@ -70,8 +73,8 @@ class Fence:
         """Comes before the sandbox's files, which are to count as its memory."""
         fds: list[int] = []
         if self._cgroups:
-            await asyncio.wrap_future(_kernel.submit(self._make_cgroup, self._cgroups))
-        if self._cgroup:
+            self._made = _making.submit(self._cgroups.make, self.limits.memory_bytes)
+            self._cgroup = await asyncio.wrap_future(self._made)
             fds = self._cgroup.open()
         processes = self.limits.processes if "processes" in self.kept else 0
         bounds = self.limits.memory_bytes, processes
@@ -96,14 +99,8 @@ class Fence:
         """Once the sandbox's processes are gone."""
         if self.proxy:
             self.proxy.close()
-        await asyncio.shield(asyncio.wrap_future(_kernel.submit(self._remove_cgroup)))
-
-    def _make_cgroup(self, cgroups: Cgroups) -> None:
-        self._cgroup = cgroups.make(self.limits.memory_bytes)
-
-    def _remove_cgroup(self) -> None:
-        if self._cgroup:
-            self._cgroup.remove()
+        if self._made:
+            await asyncio.shield(asyncio.wrap_future(_removing.submit(_remove, self._made)))
 
     def _hear(self, limit: str, name: str) -> None:
         self.tell(
@@ -120,6 +117,11 @@ class Fence:
         )
 
 
+def _remove(made: Future[Cgroup]) -> None:
+    with contextlib.suppress(OSError, CancelledError):  # it was never made
+        made.result().remove()
+
+
 class Fences:
     """Makes a daemon's fences, with cgroups if it can."""
 
@@ -128,7 +130,7 @@ class Fences:
         self._cgroups: Cgroups | None = None
 
     async def open(self, scratch: Path) -> None:
-        self._cgroups = await asyncio.wrap_future(_kernel.submit(Cgroups.find, scratch))
+        self._cgroups = await asyncio.wrap_future(_making.submit(Cgroups.find, scratch))
 
     @property
     def memory_cap(self) -> str:
@@ -144,4 +146,4 @@ class Fences:
 
     async def close(self) -> None:
         if self._cgroups:
-            await asyncio.wrap_future(_kernel.submit(self._cgroups.close))
+            await asyncio.wrap_future(_removing.submit(self._cgroups.close))

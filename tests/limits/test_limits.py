@@ -35,7 +35,7 @@ class Leave(capd.Task):
 HOGS = {
     "heap": "kept = bytearray(b'x') * (320 << 20)",
     "memfd": "fd = os.memfd_create('x')\nfor _ in range(320): os.write(fd, b'x' * (1 << 20))",
-    "shared mapping": "m = mmap.mmap(-1, 320 << 20)\nfor _ in range(320): m.write(b'x' * (1 << 20))",
+    "mapping": "m = mmap.mmap(-1, 320 << 20)\nfor _ in range(320): m.write(b'x' * (1 << 20))",
     "segment": (
         "c = ctypes.CDLL(None); c.shmat.restype = ctypes.c_void_p\n"
         "ctypes.memset(c.shmat(c.shmget(0, 320 << 20, 0o1600), None, 0), 1, 320 << 20)"
@@ -154,6 +154,21 @@ async def test_many_small_processes_do_not_take_the_supervisor_with_them(daemon)
         assert (await s.grade()).reward == 1
 
 
+async def test_a_session_that_gets_its_supervisor_killed_scores_zero(daemon):
+    if (await daemon.manifest()).memory_cap == "watchdog":
+        pytest.skip("The watchdog is the supervisor, and never picks itself.")
+    hog = "fd = os.memfd_create('x')\nwhile True: os.write(fd, b'x' * 4096)"
+    last_in_line = f"time.sleep(0.2); open('/proc/self/oom_score_adj', 'w').write('0')\n{hog}"
+    async with daemon.session() as s, daemon.session() as neighbour:
+        await s.start("leave")
+        await s.files.write("answer.txt", "done")
+        with pytest.raises(capd.Wrecked, match="memory limit of 128 MiB"):
+            await s.as_agent().shell.run(python(last_in_line))
+        grade = await s.grade()
+        assert (grade.reward, "memory limit" in grade.reason) == (0, True)
+        assert (await neighbour.shell.run("true")).exit_code == 0
+
+
 async def test_the_bash_tool_names_the_limit_and_goes_on(daemon):
     async with daemon.session() as s, capd.harnesses.attach(s.as_agent(), "shell") as kit:
         await kit.call("bash", {"command": "KEPT=yes"})
@@ -214,6 +229,23 @@ def test_an_agent_that_exhausts_its_world_gets_a_zero_and_the_run_says_what_held
     run = capd.evals.load(out)
     traced = {line.get("method") for line in run.trace(run.episodes[0])}
     assert traced >= {f"capd.v1.Notice.{name}" for name in ("Memory", "Processes", "Disk")}
+
+
+def test_an_agent_whose_browser_is_killed_for_memory_is_told_and_graded(tmp_path):
+    source = ENV.replace("import Shell", "import Browser, Shell").replace("128 <<", "400 <<")
+    source = source.replace("[Shell()]", "[Shell(), Browser()]").replace("=48", "=512")
+    hog = "fd = os.memfd_create('x')\nwhile True: os.write(fd, b'x' * 65536)"
+    (tmp_path / "agent.py").write_text(
+        "async def wreck(s, prompt):\n"
+        "    await s.browser.goto('data:text/html,hello')\n"
+        f"    await s.shell.run({python(hog)})\n"
+        "    await s.browser.evaluate('for (let all = []; ; ) all.push(new Uint8Array(1e7).fill(1))')\n"
+    )
+    agent, out = f"{tmp_path}/agent.py:wreck", tmp_path / "run"
+    run_cli("eval", write_env(tmp_path, source), "--agent", agent, "--out", out)
+    episode = json.loads(line := (out / "episodes.jsonl").read_text())
+    assert (episode["status"], episode["reward"]) == ("graded", 0), line
+    assert "Limits(memory_bytes=)" in line
 
 
 async def test_a_session_past_its_lifetime_is_stopped_and_can_be_graded(serve):
