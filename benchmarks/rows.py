@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from benchmarks.targets import (
     EMPTY,
+    LOCAL,
     ONE_SESSION,
     SINGLE_STEPS,
     Target,
@@ -51,6 +52,7 @@ _ROWS = (
         "prepared", "prepared_session", "New session on 1 GB prepared", MS, at_most_own(1.5, EMPTY)
     ),
     Row("prepared", "fork", "Fork of it, 1 MB changed in 100 files", MS, at_most_own(2, EMPTY)),
+    Row("runtimes", "ray_episodes", "Episodes on one Ray node", A_SECOND, at_least_own(0.8, LOCAL)),
     Row("shell", "true", "`true`", MS, at_most(1 / 4, "hud")),
     Row("shell", "upload", "100 MiB up"),
     Row("shell", "download", "100 MiB down"),

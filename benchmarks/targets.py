@@ -8,6 +8,7 @@ from benchmarks.results import AS_SHIPPED, Results, Series
 
 BARE_PHYSICS = "bare physics"
 SINGLE_STEPS = "single steps"
+LOCAL = "local"
 ONE_SESSION = "one session"
 EMPTY = "an empty session"
 

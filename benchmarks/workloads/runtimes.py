@@ -3,8 +3,7 @@
 from typing import Protocol
 
 from benchmarks.results import AS_SHIPPED, Series
-
-LOCAL = "local"
+from benchmarks.targets import LOCAL
 
 
 class Adapter(Protocol):

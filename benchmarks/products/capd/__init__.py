@@ -6,7 +6,7 @@ PRODUCT = Product(
     package=__name__,
     requirements=[
         "--editable",
-        ".[browser,desktop,hardware,robot,view]",
+        ".[browser,desktop,hardware,ray,robot,view]",
         "--constraints",
         "requirements.lock",
     ],
