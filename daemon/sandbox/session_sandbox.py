@@ -224,7 +224,7 @@ class SessionSandbox:
             for sandbox in (self, *running):
                 stack.callback(sandbox._channel.tell, "resume")
                 await sandbox._channel.call("pause")
-            live = Snapshot(*await self._open("open_files"))
+            live = Snapshot((await self._open("open_files"))[0])
             stack.push_async_callback(live.close)
             live.sidecars.update({name: os.dup(fd) for name, fd in self._bequests.items()})
             for sidecar, name in running.items():

@@ -33,7 +33,8 @@ FROM {base}
 ENV INSTANCE={name} PATH=/opt/bench:$PATH
 WORKDIR /testbed
 RUN echo broken > answer && mkdir /opt/bench \\
- && printf '#!/bin/sh\\ngrep -x {name} /testbed/answer' > /opt/bench/check && chmod +x /opt/bench/check
+ && printf '#!/bin/sh\\ngrep -x {name} /testbed/answer' > /opt/bench/check \\
+ && chmod +x /opt/bench/check
 """
 
 

@@ -8,7 +8,8 @@ TASK = """
 @env.task
 class Prepared(capd.Task):
     async def prepare(self, s):
-        await s.shell.run("rm /opt/tools/readme notes.txt; echo new > /opt/tools/new; mkdir -m0 shut")
+        await s.shell.run("rm /opt/tools/readme notes.txt; echo new > /opt/tools/new")
+        await s.shell.run("mkdir -m0 shut")
 
     async def setup(self, s):
         return "Go."

@@ -38,7 +38,7 @@ class Supervisor:
         self._calls: dict[str, Callable[..., Any]] = {
             "fill_workspace": lambda: copy_contents(self._given[0], self._changes),
             "fill_files": lambda: disk.copy_files(self._given[0], self._written),
-            "store_files": lambda user: disk.store(*self._given, user),
+            "store_files": lambda user: disk.store(self._given[0], self._given[1], user),
             "share_workspace": lambda: world.share_workspace(self._given[0]),
             "limit": lambda bounds: self._gauge.limit(Bounds(*bounds), self._given),
             "check_limits": self._gauge.check_limits,

@@ -73,7 +73,7 @@ class LocalStation:
                 await play.run(player.agent, limits, player.budget)
             episode = play.episode(player.name, player.secrets)
             lost = bool(play.error) and await self._is_going()
-            yield Played(episode, play.trace(), lost, play.outcome and play.outcome.answer)
+            yield Played(episode, play.trace(), lost, play.outcome.answer if play.outcome else None)
         finally:
             if play.session:
                 await self._close(play.session)
