@@ -8,6 +8,7 @@ from typing import Any
 from capd.core import errors
 from capd.core.role import Role
 from capd.daemon.bases.held import Held
+from capd.daemon.network import open_network
 from capd.daemon.play import Play
 from capd.daemon.sandbox import SessionSandbox
 from capd.daemon.session import LiveSession
@@ -40,7 +41,15 @@ async def _prepare_in_place(session: LiveSession) -> None:
             f'The task {task.name} has a rootfs, which needs the isolation level "namespaces". '
             f"This daemon has {session.facilities.isolation!r}: `capd doctor` says why."
         )
-    await _prepare(session)
+    if session.facilities.sandboxes is None or not task.prepares:
+        await _prepare(session)
+        return
+    sandbox, isolation = await session.world.sandbox(), session.facilities.isolation
+    await open_network(sandbox, task.prepare_network, isolation)
+    try:
+        await _prepare(session)
+    finally:
+        await open_network(sandbox, session.network, isolation)
 
 
 @contextlib.asynccontextmanager

@@ -152,6 +152,8 @@ class Router:
             responses = result if call.route.streams_out else _only(result)
             async with contextlib.aclosing(responses):
                 async for response in responses:
+                    if call.capability and call.capability in call.session.facilities.sandboxed:
+                        await call.session.notices.explain_part(response, call.role)
                     if not call.translated:
                         entry.add(entry.responses, _for_trace(servicer, response))
                     yield response

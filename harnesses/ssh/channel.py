@@ -102,6 +102,8 @@ class CommandChannel(asyncssh.SSHServerSession[bytes]):
             status = _SSH_FAILED
             async for output in outputs:
                 await self._writable.wait()
+                for note in output.notes:
+                    self._channel.write_stderr(f"capd: {note}\r\n".encode())
                 if output.stdout:
                     self._channel.write(output.stdout)
                 elif output.HasField("exit_code"):
