@@ -22,8 +22,6 @@ pytestmark = pytest.mark.skipif(
 )
 
 ENV = f"""
-import socket
-
 import capd
 from capd.capabilities import App, Shell
 
@@ -32,8 +30,9 @@ apps = [
     App([*serve, "PORT"], port=PORT, files="web", on_demand=True),
     App("sleep 603", ready_command="true", shared=True, on_demand=True, name="helper"),
 ]
-limits = capd.Limits(processes=48, disk_bytes=8 << 20)
-env = capd.Environment("planted", [Shell(workspace="seed"), *apps], limits=limits)  # {SECRET}
+limits = capd.Limits(processes=48, disk_bytes=8 << 20, memory_bytes=256 << 20)
+env = capd.Environment("planted", [Shell(workspace="seed"), *apps], limits=limits, network=NETWORK)
+# {SECRET}
 
 @env.task
 class Answer(capd.Task):
@@ -46,20 +45,19 @@ class Answer(capd.Task):
             return float((await room.shell.run("cat /workspace/out")).stdout == "42")
 
 @env.task
-class Knock(Answer):
-    async def setup(self, s):
-        with socket.socket(type=socket.SOCK_DGRAM) as outside:
-            outside.sendto(b"the daemon's", ("192.0.2.2", 9))
-        return "The daemon has sent one packet."
+class Prepared(Answer):
+    async def prepare(self, s):
+        await s.files.write("out", "42")
 """
 
 
 @contextlib.contextmanager
-def plain_host(kind="plain"):
+def plain_host(kind="plain", network="closed", preamble=""):
     with Host(kind) as host:
         with socket.create_server(("127.0.0.1", 0)) as free:
             host.port = free.getsockname()[1]
-        host.plant("opt/env/env.py", ENV.replace("PORT", str(host.port)))
+        source = ENV.replace("PORT", str(host.port)).replace("NETWORK", repr(network))
+        host.plant("opt/env/env.py", preamble + source)
         host.plant("opt/env/web/page.txt", "served\n")
         host.plant("opt/env/seed/answers.txt", SECRET)
         host.plant("tmp/tasks/answers.txt", SECRET)
@@ -173,7 +171,7 @@ async def test_a_session_reaches_its_own_servers(s):
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/net/tun"), reason="It takes /dev/net/tun.")
-async def test_no_packet_leaves_the_host():
+async def test_no_packet_leaves_the_host_but_by_the_policy():
     connect = "one.settimeout(0.2); one.connect(('192.0.2.2', 9))"
     attempts = [
         f"one = socket.socket(); {connect}",
@@ -183,13 +181,17 @@ async def test_no_packet_leaves_the_host():
         "socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('192.0.2.2', 9))",
         "socket.socket(socket.AF_PACKET, socket.SOCK_RAW)",
     ]
-    with plain_host("wired") as host:
+    with plain_host("wired", ["192.0.2.3"]) as host:
         async with host.daemon("--listen", "unix:/tmp/daemon") as daemon, daemon.session() as s:
             for attempt in attempts:
                 assert await fails(s, python(attempt)), attempt
-            await s.start("knock")
+            fetch = "from urllib.request import urlopen; urlopen('http://192.0.2.{}')"
+            assert "403" in (await s.shell.run(python(fetch.format(2)))).stderr
             with stdin_of(host.process.pid) as wire:
-                assert (await eventually(lambda: wire.read(2000))).endswith(b"the daemon's")
+                assert wire.read(2000) is None
+                await s.shell.spawn(python(fetch.format(3)))
+                packet = await eventually(lambda: wire.read(2000))
+            assert socket.inet_ntoa(packet[16:20]) == "192.0.2.3"
 
 
 async def test_an_app_has_its_own_uid_and_files(host, s):
@@ -227,9 +229,8 @@ async def test_a_clean_room_borrows_the_workspaces_name(s):
 async def test_clean_rooms_take_turns(s):
     async def use(name):
         async with s.clean_room() as room:
-            return await output(
-                room, f"echo {name} >> /workspace/who; sleep 0.1; cat /workspace/who"
-            )
+            await output(room, f"echo {name} >> /workspace/who; sleep 0.1")
+            return await output(room, "cat /workspace/who")
 
     await output(s, "true")
     assert await asyncio.gather(*map(use, "abc")) == ["a\n", "b\n", "c\n"]
@@ -249,15 +250,27 @@ async def test_no_wrecking_dodges_a_grade(daemon, s):
     assert [p.cmdline() for p in processes_of(uid) if p.uids().real == uid] == [["sleep", "601"]]
 
 
+async def test_memory_is_limited(s):
+    hog = await s.shell.run(python("held = b'x' * (400 << 20); import time; time.sleep(50)"))
+    assert hog.exit_code == 137
+    await output(s, "true")
+
+
+async def test_a_task_is_prepared_in_its_session_and_checkpoints_are_refused(s):
+    await s.start("prepared")
+    with pytest.raises(capd.Unsupported, match="namespaces"):
+        await s.checkpoint()
+    assert (await s.grade("")).reward == 1
+
+
 async def test_nothing_is_left_for_the_next_session(host, daemon):
     (host.folder / "tmp/tools/drop").mkdir(parents=True)
     (host.folder / "tmp/tools/drop").chmod(0o777)
     places = "/workspace/left ~/left $TMPDIR/left /tmp/left /dev/shm/left /tmp/tools/drop/left"
     async with daemon.session() as s:
         uid = int(await output(s, "id -u"))
-        await output(
-            s, f"for p in {places}; do mkdir -p $p/a; chmod 0 $p; done; setsid sleep 607 &"
-        )
+        await output(s, f"for p in {places}; do mkdir -p $p/a; chmod 0 $p; done")
+        await output(s, "setsid sleep 607 &")
         await output(s, python("assert ctypes.CDLL(None).shmget(7, 64, 0o1666) >= 0"))
         await s.app.ready()
     assert not processes_of(uid)
@@ -301,6 +314,28 @@ async def test_somebody_elses_workspace_is_left_alone():
         assert list(theirs.parent.iterdir()) == [theirs]
         assert theirs.read_text() == "kept"
         assert (host.folder / "tmp/tasks").stat().st_mode & 0o777 == 0o755
+
+
+async def test_an_old_kernels_gaps_are_reported():
+    oldest = "from capd.daemon.sandbox.inside import landlock; landlock.abi = lambda: 1"
+    with plain_host(preamble=oldest) as host:
+        async with host.daemon() as daemon, daemon.session() as s:
+            await s.files.write("a/out", "42")
+            await output(s, "mv a/out .")
+            assert await fails(s, "cat /opt/env/env.py")
+            assert await fails(s, "kill $PPID")
+            async with s.clean_room() as room:
+                assert await output(room, "cat /workspace/out") == "42"
+        for gap in ("ABI 1", "loopback ports", "abstract sockets", "Unix sockets"):
+            assert gap in host.said
+
+
+@pytest.mark.full
+async def test_doctor_states_the_level_and_the_remedy():
+    with Host("plain") as host:
+        out, warnings = await (await host.run("doctor")).communicate()
+    assert b"level: landlock" in out
+    assert b"seccomp=" in warnings
 
 
 @pytest.mark.full
