@@ -134,7 +134,7 @@ async def test_random_calls_tools_as_its_seed_says_and_refuses_free_text(daemon)
     runs = [await capd.evals.run(daemon, "random", tasks=["coin"], group=3) for _ in "12"]
     first, again = ([episode.reason for episode in run.episodes] for run in runs)
     assert (first, len(set(first))) == (again, 3)
-    with pytest.raises(capd.InvalidArgument, match="granted in: easy.*commands, which are free"):
+    with pytest.raises(capd.InvalidArgument, match=r"granted in: easy.*commands, which are free"):
         await capd.evals.run(daemon, "random", tasks=["easy"])
 
 
