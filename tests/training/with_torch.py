@@ -146,7 +146,7 @@ async def test_a_stopped_run_resumes_to_the_same_weights(fit, daemon, tmp_path):
     shutil.rmtree(resumed.after.folder)
     again = await fit(steps=5)
     tokens = [
-        [line["logprobs"] for line in run.trace(run.episodes[0]) if line["type"] == "tokens"][0]
+        next(line["logprobs"] for line in run.trace(run.episodes[0]) if line["type"] == "tokens")
         for run in (whole.after, again.after, again.before)
     ]
     assert tokens[0] == pytest.approx(tokens[1], abs=0.01)

@@ -43,6 +43,8 @@ def load_model(name: str, settings: Settings) -> Any:
             device_map={"": 0} if on_gpu else None,
             trust_remote_code=False,
         )
+    # Given a slice of positions, torch would copy the head's matrix for each row of the batch.
+    base.get_output_embeddings().register_forward_pre_hook(lambda _, given: given[0].contiguous())
     transformers.set_seed(settings.seed)
     lora = peft.LoraConfig(
         r=settings.rank,
