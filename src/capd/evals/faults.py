@@ -36,6 +36,8 @@ def fault_of(error: BaseException) -> Fault:
         return max(map(fault_of, error.exceptions))
     if isinstance(error, errors.OutOfSteps | errors.OutOfTime):
         return Fault.MISTAKE
+    if isinstance(error, errors.Restarting) and "Limits(memory_bytes=)" in str(error):
+        return Fault.MISTAKE  # the daemon says that the session itself ran out
     if isinstance(error, errors.TaskError) or not isinstance(error, errors.Error):
         return Fault.BUG
     if isinstance(error, errors.SessionClosed | errors.DaemonFull):
