@@ -53,7 +53,8 @@ FROM tools AS pins
 COPY pyproject.toml requirements.lock /source/
 RUN --mount=type=cache,id=capd-uv,target=/cache --mount=type=secret,id=ca \
     pin() { target=$1; shift; /tools/uv.sh pip compile --no-header --no-annotate --extra=mcp \
-      --extra=ssh "$@" -c /source/requirements.lock /source/pyproject.toml -o "/$target.pins"; } \
+      --extra=metrics --extra=ssh "$@" -c /source/requirements.lock /source/pyproject.toml \
+      -o "/$target.pins"; } \
  && pin shell \
  && pin browser --extra=browser \
  && pin desktop --extra=desktop \

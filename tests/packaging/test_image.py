@@ -1,89 +1,147 @@
-"""The real image, built and run by Podman on a Debian tree made here, so with no registry."""
+"""The real images, built and run by Podman."""
 
 import contextlib
+import json
 import os
-import secrets
-import socket
-import ssl
+import re
 import subprocess
+import sys
 
 import pytest
 
 import capd
-from tests.support import ROOT, eventually
+from capd.core.engine import Engine
+from tests.packaging.podman import NETWORK, PODMAN, output_of, podman
+from tests.support import ROOT, WORKBENCH, eventually
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(1800)]
 
-AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
-PODMAN = [
-    *AS_ROOT,
-    "podman",
-    "--runtime=runc",
-    "--cgroup-manager=cgroupfs",
-    "--events-backend=file",
-]
-BASE = "localhost/capd-test-base:bookworm"
-LIMITS = ["--ulimit=nofile=8192:8192", "--ulimit=nproc=4096:4096"]
-ALLOW_NAMESPACES = [
-    f"--security-opt=seccomp={ROOT}/docker/seccomp.json",
-    "--security-opt=apparmor=unconfined",
-    "--security-opt=unmask=ALL",
-]
+
+@contextlib.asynccontextmanager
+async def run_by_hand(image, *flags):
+    """The container's name, its log once it serves, and its daemon, reached as that log says."""
+    options = [NETWORK, "--publish=127.0.0.1::7433", *Engine.find().limit_flags(), *flags]
+    name = podman("run", "--detach", *options, image).strip()
+    try:
+
+        def log_with_token():
+            running = podman("inspect", "--format={{.State.Running}}", name).strip()
+            log = subprocess.run([*PODMAN, "logs", name], capture_output=True, text=True)
+            assert running == "true", log.stderr
+            return "CAPD_TOKEN=" in log.stdout and log.stdout + log.stderr
+
+        log = await eventually(log_with_token, timeout=180)
+        token = re.search(r"CAPD_TOKEN=(\w+)", log)[1]
+        async with capd.connect(podman("port", name, "7433").strip(), token=token) as daemon:
+            yield name, log, daemon
+    finally:
+        podman("rm", "--force", "--time=0", name)
 
 
-def run(*command, **options):
-    result = subprocess.run(command, capture_output=True, text=True, **options)
-    assert result.returncode == 0, result.stdout[-4000:] + result.stderr[-4000:]
-    return result.stdout
+async def assert_scores(daemon, agent, reward, out):
+    tasks = (await daemon.manifest()).tasks
+    result = await capd.evals.run(daemon, agent, out=out / agent)
+    rewards = {episode.task: episode.reward for episode in result.episodes}
+    assert rewards == dict.fromkeys(tasks, reward), [
+        e for e in result.episodes if e.reward != reward
+    ]
 
 
 @pytest.fixture(scope="module")
-def image(checkout, tmp_path_factory):
-    if subprocess.run([*PODMAN, "image", "exists", BASE]).returncode:
-        work = tmp_path_factory.mktemp("base")
-        run(*AS_ROOT, "debootstrap", "--variant=minbase", "bookworm", work / "tree")
-        run(*AS_ROOT, "tar", "-C", work / "tree", "-cf", work / "tree.tar", ".")
-        run(*PODMAN, "import", work / "tree.tar", BASE)
-        run(*AS_ROOT, "rm", "-rf", work)
-    name = f"localhost/capd-test:{secrets.token_hex(4)}"
-    bundle = ssl.get_default_verify_paths().cafile or "/etc/ssl/certs/ca-certificates.crt"
-    options = ["--format=docker", "--network=host", f"--secret=id=ca,src={bundle}", *LIMITS]
-    build = ["build", *options, f"--build-arg=BASE={BASE}", "-f", "docker/Dockerfile", "-t", name]
-    run(*PODMAN, *build, ".", cwd=checkout)
-    yield name
-    run(*PODMAN, "rmi", "--force", "--no-prune", name)
+async def workbench():
+    async with capd.launch(WORKBENCH) as daemon:
+        return await daemon.manifest()
 
 
-@contextlib.asynccontextmanager
-async def container(image):
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
-    token = secrets.token_hex(8)
-    options = ["--network=slirp4netns", f"-p=127.0.0.1:{port}:7433", f"-e=CAPD_TOKEN={token}"]
-    name = run(*PODMAN, "run", "-d", *options, *LIMITS, *ALLOW_NAMESPACES, image).strip()
-    try:
-
-        def is_serving():
-            logs = subprocess.run([*PODMAN, "logs", name], capture_output=True, text=True)
-            assert "capd:" not in logs.stderr, logs.stderr
-            return "Serving" in logs.stdout
-
-        await eventually(is_serving, timeout=120)
-        async with capd.connect(f"127.0.0.1:{port}", token=token) as daemon:
-            yield daemon
-    finally:
-        run(*PODMAN, "rm", "--force", name)
-
-
-async def test_the_workbench_plays_from_outside_the_container(image, tmp_path):
-    async with container(image) as daemon:
+async def test_the_workbench_plays_in_namespaces(image, workbench, tmp_path):
+    async with capd.launch(f"image:{image('full')}") as daemon:
         manifest = await daemon.manifest()
         assert manifest.isolation == "namespaces"
-        for agent, reward in (("reference", 1.0), ("null", 0.0)):
-            result = await capd.evals.run(daemon, agent, out=tmp_path / agent)
-            rewards = {episode.task: episode.reward for episode in result.episodes}
-            assert rewards == dict.fromkeys(manifest.tasks, reward)
+        assert list(manifest.tasks) == list(workbench.tasks)
+        await assert_scores(daemon, "reference", 1.0, tmp_path)
+        await assert_scores(daemon, "null", 0.0, tmp_path)
         async with daemon.session() as s:
             assert (await s.shell.run("ls -d /env /capd")).stdout == ""
             assert (await s.shell.run("touch /usr/bin/mine /etc/mine")).exit_code == 0
             assert (await s.robot.reset())["image.front"].std() > 10
+
+
+async def test_the_workbench_plays_under_a_plain_run(image, workbench, tmp_path):
+    async with run_by_hand(image("full")) as (_, log, daemon):
+        manifest = await daemon.manifest()
+        assert manifest.isolation == "landlock"
+        assert list(manifest.tasks) == list(workbench.tasks)
+        assert "capd eval 127.0.0.1:7433" in log
+        assert "--security-opt" in log
+        await assert_scores(daemon, "reference", 1.0, tmp_path)
+        async with daemon.session() as s:
+            assert (await s.shell.run("cat /capd/workbench/env.py")).exit_code != 0
+
+
+async def test_a_profile_that_refuses_namespaces_as_dockers_does_still_serves(image, tmp_path):
+    profile = json.loads((ROOT / "docker/seccomp.json").read_text())
+    rules = [rule for rule in profile["syscalls"] if "unshare" not in rule["names"]]
+    for rule in rules:
+        rule["names"] = [name for name in rule["names"] if name != "clone"]
+    no_namespace = {"index": 0, "op": "SCMP_CMP_MASKED_EQ", "value": 0x7E020000, "valueTwo": 0}
+    rules.append({"names": ["clone"], "action": "SCMP_ACT_ALLOW", "args": [no_namespace]})
+    rules.append({"names": ["clone3"], "action": "SCMP_ACT_ERRNO", "errnoRet": 38})
+    file = tmp_path / "profile.json"
+    file.write_text(json.dumps({**profile, "defaultErrnoRet": 1, "syscalls": rules}))
+    async with run_by_hand(image("shell"), f"--security-opt=seccomp={file}") as (_, _, daemon):
+        assert (await daemon.manifest()).isolation == "landlock"
+        await assert_scores(daemon, "reference", 1.0, tmp_path)
+
+
+@pytest.mark.parametrize("target", ["shell", "browser", "desktop", "robot"])
+async def test_a_smaller_target_serves_its_part_of_the_workbench(
+    target, image, workbench, tmp_path
+):
+    its_tasks = {
+        name
+        for name, task in workbench.tasks.items()
+        if set(task.capabilities) <= {"shell", target}
+    }
+    async with capd.launch(f"image:{image(target)}") as daemon:
+        assert set((await daemon.manifest()).tasks) == its_tasks
+        await assert_scores(daemon, "reference", 1.0, tmp_path)
+        if target == "robot":
+            async with daemon.session() as s:
+                assert (await s.robot.reset())["image.front"].std() > 10
+
+
+async def test_it_is_healthy_only_while_it_answers_and_stops_cleanly(image):
+    async with run_by_hand(image("shell")) as (name, _, _):
+        podman("healthcheck", "run", name)
+        podman("exec", name, "sh", "-c", "kill -STOP $(pgrep --oldest --parent 1)")
+        check = subprocess.run([*PODMAN, "healthcheck", "run", name], capture_output=True)
+        assert check.returncode == 1
+        podman("exec", name, "sh", "-c", "kill -CONT $(pgrep --oldest --parent 1)")
+        podman("stop", "--time=60", name)
+        assert podman("inspect", "--format={{.State.ExitCode}}", name).strip() == "0"
+
+
+def test_the_image_holds_nothing_of_the_tests_or_the_build(image):
+    flags = ["--rm", "--network=none", *Engine.find().limit_flags(), "--entrypoint=sh"]
+    listing = "dpkg-query -W -f '${Package}\\n'; pip list --format=freeze | cut -d= -f1"
+    held = set(podman("run", *flags, image("full"), "-c", listing).split())
+    assert {"chromium", "mujoco", "capd"} <= held
+    for_tests = {"xdotool", "tigervnc-viewer", "python3-tk", "xclip", "pytest", "uv"}
+    assert not held & {*for_tests, "gcc", "hatchling"}
+    (config,) = json.loads(podman("image", "inspect", image("full")))
+    assert list(config["Config"]["ExposedPorts"]) == ["7433/tcp"]
+
+
+def test_a_change_to_the_source_makes_only_the_last_layer_again(image, checkout):
+    def layers_of(name):
+        return json.loads(podman("image", "inspect", name))[0]["RootFS"]["Layers"]
+
+    before = layers_of(image("shell"))
+    with (checkout / "daemon/serving.py").open("a") as source:
+        source.write("# changed\n")
+    build = ["-m", "capd", "build", "--base=shell", "--tag=changed"]
+    output_of(sys.executable, *build, env={**os.environ, "PYTHONPATH": str(checkout / "src")})
+    after = layers_of("changed")
+    podman("rmi", "--no-prune", "changed")
+    assert after[:-1] == before[:-1]
+    assert after[-1] != before[-1]
