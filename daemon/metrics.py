@@ -87,7 +87,7 @@ class Metrics(Watcher, Collector):
     ) -> None:
         super().ended(call, seconds, response, error)
         self._calls.labels(call.route.name).observe(seconds)
-        if error:
+        if error and type(error) is not errors.Error:  # which says only that it was given up
             self._errors.labels(call.route.name, errors.kind_of(error)).inc()
         if outcome := episode_outcome(call, error):
             task = call.session.require_play().definition.name

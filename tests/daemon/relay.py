@@ -13,6 +13,7 @@ class Relay:
         """If set, it gives how many more bytes pass before each cut."""
         self._budget = 0
         self._muted = set()
+        self._doomed = set()
         self._flowing = asyncio.Event()
         self._flowing.set()
 
@@ -44,6 +45,10 @@ class Relay:
         """The present connections lose all that they carry, as when a NAT forgets them."""
         self._muted.update(self._writers)
 
+    def lose_next_reply(self):
+        """Cuts in place of the next thing from the daemon that is larger than HTTP/2's chatter."""
+        self._doomed = set(self._writers[::2])
+
     def refuse_new(self):
         self._server.close()
 
@@ -56,6 +61,10 @@ class Relay:
         with contextlib.suppress(OSError):
             while data := await reader.read(1 << 16):
                 await self._flowing.wait()
+                if writer in self._doomed and len(data) > 64:
+                    self._doomed.clear()
+                    self.cut()
+                    return
                 if writer in self._muted:
                     continue
                 writer.write(data)

@@ -1,8 +1,10 @@
 """Logs, metrics, `capd ps`, draining and versions."""
 
 import asyncio
+import fcntl
 import json
 import socket
+import subprocess
 import sys
 import urllib.request
 
@@ -14,8 +16,8 @@ from prometheus_client.parser import text_string_to_metric_families
 import capd
 from capd.cli import main
 from capd.protos import daemon_pb2
-from tests.daemon.serving import served
-from tests.support import descendants, eventually, living, run_cli, write_env
+from tests.daemon.serving import served, variables
+from tests.support import CAPD, descendants, eventually, living, run_cli, write_env
 
 TOKEN, SECRET = "correct-horse-battery", "a-key-for-graders"
 ENVIRONMENT = f"""
@@ -128,6 +130,21 @@ async def test_ps_lists_and_closes(operated, monkeypatch, capsys):
     assert (row["id"], row["steps"], row["age"] > 0) == (running.id, 1, True)
 
 
+async def test_a_log_that_nobody_reads_does_not_stop_the_daemon(path):
+    command = [*CAPD, "serve", path, "--listen", "127.0.0.1:0", "--log-level", "debug"]
+    pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, env=variables(CAPD_TOKEN=TOKEN), **pipes) as server:
+        try:
+            fcntl.fcntl(server.stderr, fcntl.F_SETPIPE_SZ, 4096)
+            url = server.stdout.readline().decode().split(" at ")[1].split()[0]
+            async with capd.connect(url, token=TOKEN) as daemon:
+                for _ in range(100):
+                    assert await daemon.sessions() == []
+        finally:
+            server.terminate()
+        assert server.wait(60) == 0
+
+
 def test_bad_flags_are_named(path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
@@ -157,6 +174,8 @@ async def test_a_draining_daemon_lets_an_episode_finish_and_then_exits(path):
             await until_draining(server)
             with pytest.raises(capd.Draining, match="opens no more sessions"):
                 await daemon.session()
+            with pytest.raises(capd.Draining):
+                await s.fork()
             async with capd.connect(server.url, token=s.agent_token) as agents:
                 assert (await (await agents.attach()).shell.run("echo on")).stdout == "on\n"
             async with s.clean_room() as room:

@@ -17,6 +17,12 @@ from tests.daemon.relay import Relay
 from tests.support import eventually
 
 DATA = random.Random(0).randbytes(12 << 20)
+ROBOT = """
+import capd
+from capd.capabilities import Robot
+
+env = capd.Environment("pendulum", [Robot.gym("Pendulum-v1")])
+"""
 ECHO = """
 import socket
 server = socket.create_server(("127.0.0.1", 8000))
@@ -110,6 +116,23 @@ async def test_a_terminal_keeps_its_place(far, relay):
         await far.files.write("go", "")
         await running
         assert (await terminal.run("echo $N")).stdout == "1\n"
+
+
+async def test_a_robots_chunk_is_played_once(serve):
+    daemon = await serve(ROBOT)
+    async with (
+        Relay(daemon.url) as relay,
+        capd.connect(relay.url, token=daemon.token, patience=20) as connection,
+        connection.session() as s,
+    ):
+        await s.robot.reset(seed=1)
+        actions = [[0.5]] * 40
+        expected = (await s.robot.play(actions)).observation["observation"]
+        await s.robot.reset(seed=1)
+        relay.lose_next_reply()
+        assert ((await s.robot.play(actions)).observation["observation"] == expected).all()
+        assert relay.cuts == 1
+        assert [event.method async for event in s.trace()].count("capd.v1.Robot.Play") == 2
 
 
 async def test_a_tunnel_carries_both_ways_at_once(s, far, cutting):
