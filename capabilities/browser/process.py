@@ -22,6 +22,7 @@ _OFF = (
     "DialMediaRouteProvider",
     "HttpsUpgrades",
     "MediaRouter",
+    "NetworkTimeServiceQuerying",
     "OptimizationHints",
     "PaintHolding",
     "SpareRendererForSitePerProcess",
@@ -48,6 +49,7 @@ _FLAGS = (
     "--disable-backgrounding-occluded-windows",
     "--disable-breakpad",
     "--disable-component-update",
+    "--component-updater=url-source=http://localhost:1/",  # it asks all the same; it blocks port 1
     "--disable-default-apps",
     "--disable-extensions",
     "--disable-hang-monitor",

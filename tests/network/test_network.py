@@ -12,7 +12,7 @@ from tests.support import eventually
 LISTED = ["*.site.test", "ported.test:8080", "site.test"]
 ENV = """
 import capd
-from capd.capabilities import App, Browser, Shell
+from capd.capabilities import App, Browser, Desktop, Shell
 
 env = capd.Environment("net", [{capabilities}], network={network!r}, limits=capd.Limits({limits}))
 
@@ -255,7 +255,7 @@ async def test_the_browser_is_held_to_the_same_policy(s, island):
     state = await browser.goto("http://site.test/page.html")
     assert state.title == "Page"
     assert "refused other.test:80" in state.notes[0]
-    with pytest.raises(capd.PageError, match="policy refused other.test:443"):
+    with pytest.raises(capd.PageError, match=r"policy refused other\.test:443"):
         await browser.goto("https://other.test/")
     async with capd.harnesses.attach(s.as_agent(), "browser") as kit:
         told = await kit.call("navigate", {"url": "https://evilsite.test/"})
@@ -319,6 +319,15 @@ async def test_an_ssh_client_is_told_too(s):
 
 
 @pytest.mark.full
+async def test_a_browser_in_a_window_asks_for_nothing_of_its_own(island):
+    daemon = await island.serve(environment(LISTED, "Desktop(), Browser(desktop=True)"))
+    async with daemon.session() as s:
+        assert (await s.browser.goto("http://site.test/")).title == "Outside"
+        await s.browser.evaluate("new Promise(done => setTimeout(done, 5000))")
+        assert await notices(s) == []
+
+
+@pytest.mark.full
 async def test_pip_apt_and_npm_work_unchanged(s, island):
     build = r"""
     set -e; mkdir -p out w/t-1.dist-info d/DEBIAN package
@@ -326,7 +335,7 @@ async def test_pip_apt_and_npm_work_unchanged(s, island):
     printf 'Metadata-Version: 2.1\nName: t\nVersion: 1\n' > w/t-1.dist-info/METADATA
     printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\n' > w/t-1.dist-info/WHEEL
     touch w/t-1.dist-info/RECORD; (cd w; python3 -m zipfile -c ../out/t-1-py3-none-any.whl *)
-    printf 'Package: t\nVersion: 1\nArchitecture: all\nMaintainer: m\nDescription: d\n' >d/DEBIAN/control
+    printf 'Package: t\nVersion: 1\nArchitecture: all\nDescription: d\n' > d/DEBIAN/control
     mkdir -p d/opt; echo from apt > d/opt/t; dpkg-deb -b d out/t.deb
     { cat d/DEBIAN/control; echo Filename: t.deb; stat -c 'Size: %s' out/t.deb
       echo SHA256: $(sha256sum < out/t.deb | cut -c-64); } > out/Packages
