@@ -184,7 +184,8 @@ async def test_two_repositories_with_conflicting_packages_run_side_by_side(tmp_p
             )
             wheel.writestr(f"{about}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
             wheel.writestr(f"{about}/RECORD", "")
-        script = f"""git init -q; echo widget=={version} > requirements.txt; git add requirements.txt
+        script = f"""git init -q; echo widget=={version} > requirements.txt
+            git add requirements.txt
             git -c user.name=t -c user.email=t@localhost commit -qm {version}
             git tag v{version}"""
         subprocess.run(["bash", "-ec", script], cwd=wheels.parent, check=True)
