@@ -19,7 +19,7 @@ async def test_the_starter_passes(tmp_path):
 @pytest.mark.timeout(1200)
 @pytest.mark.parametrize("example", EXAMPLES)
 async def test_an_example_passes(example):
-    tasks = PAGES if example == "miniwob" else None
+    tasks = {"miniwob": PAGES, "train": ["code"]}.get(example)  # its rows differ only in a name
     report = await capd.evals.check(ROOT / "examples" / example / "env.py", tasks=tasks, seeds=[0])
     assert report.findings == []
     assert not [skip for skip in report.skipped if skip.kind == "all"]

@@ -28,7 +28,6 @@ _ANSWER = "the reference's answer"
 _SAMPLES = 8
 _ROWS = 3
 _MOST_TRIED = 12
-_MOST_BLOTTED = 200
 _SEARCH = re.compile(
     r"\b(find|hidden|hiding|search|locate|look|somewhere|recover|discover|explore|which file)", re.I
 )
@@ -181,7 +180,7 @@ class AnswerSearch:
         everything = {(s, p) for s, paths in self._first.paths.items() for p in paths}
         if not (self._first.solved and everything):
             return False
-        return len(everything) > _MOST_BLOTTED or not await self._solves_without(everything, None)
+        return not await self._solves_without(everything, None)
 
     async def _solves_without(self, files: set[tuple[str, str]], value: str | None) -> bool:
         """Whether the reference passes when those files hold another value, or else nothing."""

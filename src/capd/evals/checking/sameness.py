@@ -67,11 +67,12 @@ class Sameness:
         course: list[Scene] = []
         for count in range(_FRESH_DAEMONS):
             async with self._bench.fresh() as fresh:
-                scenes = [await fresh.scene(case, settle=True) for _ in range(_SETTLED_SCENES)]
-            course = course or scenes
-            for pair in zip(course, scenes, strict=True):
-                if await _difference(*pair):
-                    return "seed", ""
+                for index in range(_SETTLED_SCENES):
+                    scene = await fresh.scene(case, settle=True)
+                    if not count:
+                        course.append(scene)
+                    elif await _difference(course[index], scene):
+                        return "seed", ""
             if count == 2 and await _difference(course[0], course[-1]):
                 break
         return "leak", f" A daemon's first session always gets the same.{cause}"

@@ -28,7 +28,7 @@ def difference(
     if was or action.line["cut"] or recorded == list(now):
         return None
     if action.method.server_streaming:
-        return alike.values(*(_joined(side, action.name) for side in (recorded, now)))
+        return alike.values(_joined(recorded, action.name), _joined(now, action.name))
     if not recorded:
         return None
     one, other = recorded[0], now[0]
@@ -84,7 +84,8 @@ def _steps(one: robot_pb2.RobotStep, other: robot_pb2.RobotStep, alike: Likeness
             if how := alike.values(before[part], after.get(part)):
                 return f"{part!r} differs after step {step} of the robot: {how}"
     names = ("steps", "reward", "terminated", "truncated")
-    return alike.values(*({name: getattr(step, name) for name in names} for step in (one, other)))
+    ours, theirs = ({name: getattr(step, name) for name in names} for step in (one, other))
+    return alike.values(ours, theirs)
 
 
 def _parts(observation: robot_pb2.RobotObservation) -> dict[str, Any]:

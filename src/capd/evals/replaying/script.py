@@ -17,6 +17,7 @@ from capd.core.role import Role
 _SESSION = "capd.v1.Session."
 _STREAMS_IN = (".Upload", ".Exec")
 _LABEL = 70
+_REFUSAL_SECONDS = 0.001  # a call that came after the agent's turn never began
 
 
 class Unreplayable(Exception):
@@ -133,7 +134,8 @@ def _is_action(line: Mapping[str, Any]) -> bool:
         if line["cut"] or any(frame.get("data") for frame in requests):
             to = f"port {target}" if target.isdecimal() else target or "the session"
             raise Unreplayable(f"it acted through a raw tunnel to {to}, whose bytes are no actions")
-    if method.startswith(_SESSION):
+    too_late = Action(0, line).interrupted and line["duration"] < _REFUSAL_SECONDS
+    if method.startswith(_SESSION) or too_late:
         return False
     if line["cut"] and (not requests or method.endswith(_STREAMS_IN)):
         raise Unreplayable(
