@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     from capd.training.settings import Settings
 
     add = parser.add_argument
-    add("target", metavar="TARGET", help="an environment file, or a daemon's URL ($CAPD_TOKEN)")
+    add("target", metavar="TARGET", help="an environment file, image:NAME or a URL ($CAPD_TOKEN)")
     add("--model", required=True, help="a name on the Hugging Face Hub, or a folder")
     add("--out", required=True, metavar="DIR", help="the run's folder; the same one resumes")
     add("--tasks", metavar="FILE", help="the tasks to train on (the environment's own)")

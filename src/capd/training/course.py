@@ -17,6 +17,7 @@ from capd.rollouts.groups import GroupPlayer
 from capd.training import figures, grpo, weights
 from capd.training.folder import Folder
 from capd.training.plot import reward_plot
+from capd.training.sampling import LocalSampler
 from capd.training.schedule import Schedule
 from capd.training.settings import Settings
 from capd.training.vllm import VllmSampler
@@ -28,7 +29,7 @@ T = TypeVar("T")
 class Course:
     model: Any
     tokenizer: Any
-    server: VllmSampler | None
+    sampler: LocalSampler | VllmSampler
     groups: GroupPlayer
     schedule: Schedule
     settings: Settings
@@ -36,6 +37,7 @@ class Course:
     on_event: Callable[[str, dict[str, Any]], object] | None
 
     def __post_init__(self) -> None:
+        self._server = self.sampler if isinstance(self.sampler, VllmSampler) else None
         self._loop = asyncio.get_running_loop()
         self._scores: dict[int, evals.Score] = {}
         self._announced: int | None = None
@@ -45,7 +47,7 @@ class Course:
     async def run(self, start: int) -> tuple[int, evals.Run, evals.Run]:
         """The last step, and the evals before and after."""
         sizes = {"tasks": len(self.schedule.rows), "held_out": len(self.schedule.held_out)}
-        if self.server and not start:
+        if self._server and not start:
             await self._announce(0)  # so that a server which takes no adapter fails now
         self._tell("start", {"step": start, "device": str(self.model.device), **sizes})
         if not start:
@@ -66,7 +68,7 @@ class Course:
     def play(self, step: int, jobs: Sequence[int]) -> list[Group]:
         """For the trainer's thread, as is `learned`."""
         self._began = time.monotonic()
-        if self.server:
+        if self._server:
             self._wait(self._announce(step))
         self._played = self._wait(self._play(jobs))
         self._figures = figures.summarise(self._played)
@@ -122,15 +124,22 @@ class Course:
                 self._pending.cancel()
             await asyncio.gather(fitting, return_exceptions=True)
             raise
+        except errors.Error:
+            raise
+        except Exception as error:  # such as a full disk, which torch reports in its own ways
+            raise errors.Crashed(f"The trainer failed: {type(error).__name__}: {error}") from error
 
     async def _play(self, jobs: Sequence[int]) -> list[Group]:
-        return await together(self.groups.play(*self.schedule.job(number)) for number in jobs)
+        groups = await together(self.groups.play(*self.schedule.job(number)) for number in jobs)
+        if isinstance(self.sampler, LocalSampler):
+            await self.sampler.idle()
+        return groups
 
     async def _announce(self, step: int) -> None:
         if self._announced != step:
             adapter = await asyncio.to_thread(self.folder.publish, step, self.model.save_pretrained)
-            if self.server:
-                await self.server.use(adapter)
+            if self._server:
+                await self._server.use(adapter)
             self._announced = step
 
     def _wait(self, work: Coroutine[Any, Any, T]) -> T:

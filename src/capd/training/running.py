@@ -93,12 +93,9 @@ async def train(
             stack.push_async_callback(server.aclose)
             await server.check(greeting)
         policy = await asyncio.to_thread(weights.load_model, name, settings)
-        sampler: Sampler
-        if server:
-            sampler = server
-        else:
-            sampler = local = LocalSampler(policy, settings.temperature, settings.parallel)
-            stack.push_async_callback(local.aclose)
+        sampler = server or LocalSampler(policy, settings.temperature, settings.parallel)
+        if sampler is not server:
+            stack.push_async_callback(sampler.aclose)
         contexts = (settings.context_tokens, context, server and server.context_tokens)
         agent = token_agent(
             tokenizer,
@@ -121,7 +118,7 @@ async def train(
             folder.open, plan, stack.enter_context(contextlib.ExitStack())
         )
         await daemon.hide(folder.path.resolve())
-        course = Course(policy, tokenizer, server, groups, schedule, settings, folder, on_event)
+        course = Course(policy, tokenizer, sampler, groups, schedule, settings, folder, on_event)
         steps, before, after = await course.run(start)
         return Result(folder.path, folder.adapter, steps, before, after)
 

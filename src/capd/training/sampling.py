@@ -39,6 +39,7 @@ class LocalSampler:
         self._temperature = temperature
         self._batch = batch
         self._waiting: asyncio.Queue[_Request] = asyncio.Queue()
+        self._busy = asyncio.Lock()
         self._serving = asyncio.create_task(self._serve())
 
     async def __call__(
@@ -48,6 +49,11 @@ class LocalSampler:
         luck = torch.Generator().manual_seed(seed)
         self._waiting.put_nowait(_Request(list(ids), max_tokens, stop, luck, reply))
         return await reply
+
+    async def idle(self) -> None:
+        """Waits for a batch that has outlived its episodes, so that the trainer has the model."""
+        async with self._busy:
+            return
 
     async def aclose(self) -> None:
         self._serving.cancel()
@@ -62,7 +68,9 @@ class LocalSampler:
                         batch.append(await self._waiting.get())
             failure = None
             try:
-                await asyncio.to_thread(self._generate, batch)
+                async with self._busy:
+                    if batch := [request for request in batch if not request.ended]:
+                        await asyncio.to_thread(self._generate, batch)
             except Exception as error:
                 # Not the episode's doing, whatever its type, so it must never be graded.
                 failure = errors.Unavailable(f"Sampling failed: {error}")

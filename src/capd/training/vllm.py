@@ -41,7 +41,9 @@ class VllmSampler:
 
     def __init__(self, url: str, model: str, temperature: float) -> None:
         try:
-            self._server = Server.find("--vllm", _PROVIDER, url, os.environ.get("VLLM_API_KEY"))
+            self._server = Server.find(
+                "--vllm", _PROVIDER, url or "?", os.environ.get("VLLM_API_KEY")
+            )
         except errors.InvalidArgument as error:
             raise errors.InvalidArgument(
                 str(error).replace("base_url (or --vllm)", "--vllm")
