@@ -148,7 +148,18 @@ async def test_the_system_cannot_be_changed(host, s):
         assert await fails(s, attempt), attempt
     status = await output(s, "grep -E '^(Cap(Prm|Eff|Amb)|NoNewPrivs)' /proc/self/status | cut -f2")
     assert status.split() == [*["0" * 16] * 3, "1"]
+
+
+async def test_each_file_is_bounded(s):
     assert await fails(s, "head -c 9M /dev/zero > big")
+    with pytest.raises(capd.FileError, match="disk_bytes"):
+        await s.files.write("big", bytes(9 << 20))
+
+
+async def test_a_pty_takes_control_keys(s):
+    process = await s.shell.spawn(["cat"], pty=(30, 100))
+    await process.write("\x03")
+    assert (await process.wait()).exit_code == 130
 
 
 async def test_the_hosts_ports_are_closed(daemon, s):

@@ -122,7 +122,8 @@ class ConfinedSupervisor(Supervisor):
             resource.RLIMIT_NPROC: self._terms["processes"],
             resource.RLIMIT_FSIZE: self._terms["file_bytes"],
         }
-        return GuardedJobs(proc, self._tag_key, limits), Files(proc, self._changes)
+        files = Files(proc, self._changes, self._terms["file_bytes"])
+        return GuardedJobs(proc, self._tag_key, limits), files
 
 
 def _keep_watch(terms: Terms, supervisor: int, line: socket.socket, held: int) -> NoReturn:

@@ -22,11 +22,13 @@ Metadata = tuple[str, str, int, int, float, str]
 
 
 class Files:
-    def __init__(self, proc: int, workspace: str | int) -> None:
-        """`workspace` is a path, or the descriptor of a folder that may be moved."""
+    def __init__(self, proc: int, workspace: str | int, largest: int | None = None) -> None:
+        """`workspace` is a path, or the descriptor of a folder that may be moved. `largest`
+        bounds a written file where the file system does not."""
         self._proc = proc
         self._proc_device = os.fstat(proc).st_dev
         self._workspace = workspace
+        self._largest = largest
         # Descriptor, folder, final name, mode, and the name that it has meanwhile, if any.
         self._pending: dict[int, tuple[int, int, str, int, str | None]] = {}
 
@@ -90,6 +92,8 @@ class Files:
     def commit_write(self, number: int) -> None:
         fd, folder, name, mode, temporary = self._pending[number]
         try:
+            if self._largest is not None and os.fstat(fd).st_size > self._largest:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             os.fchmod(fd, mode)
             if temporary is None:
                 temporary = _temporary_name()
