@@ -22,6 +22,10 @@ NO_TPU = {"TPU": 0}
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 _PR_SET_PDEATHSIG, _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_CLEAR_ALL = 1, 47, 4
 _KEPT = ("PATH", "LANG", "PYTHONPATH")
+_ON_A_BUSY_MACHINE = {
+    "RAY_worker_niceness": "0",
+    "RAY_worker_register_timeout_seconds": "300",
+}
 
 
 def command(*argv: object) -> list[str]:
@@ -50,6 +54,7 @@ def _outside(argv: list[str]) -> int:
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            **_ON_A_BUSY_MACHINE,
         }
         return subprocess.call(
             [*spaces, *command("--inside", *argv)],

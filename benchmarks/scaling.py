@@ -27,19 +27,21 @@ _PARALLEL = 4
 _HELD = 200
 _CALLS = 10
 
+_counting: list[float] = []  # what each count of CPU time has itself cost
+
 
 async def touch(s: capd.Session, prompt: str) -> str:
     return (await s.shell.run("touch done")).stdout
 
 
 async def episodes(runtime: str) -> dict[str, object]:
-    marks: list[tuple[float, Counter[str]]] = []
+    marks: list[tuple[float, Counter[str], float]] = []
     ended = itertools.count(1)
     began = time.perf_counter()
 
     def mark(episode: capd.evals.Episode) -> None:
         if next(ended) % _STRETCH == 0:
-            marks.append((time.perf_counter(), _cpu_seconds()))
+            marks.append((time.perf_counter(), _cpu_seconds(), time.perf_counter()))
 
     count = _STRETCH * (_STRETCHES + 1) + _PARALLEL  # so that the last stretch has every seat taken
     out = tempfile.mkdtemp()
@@ -47,7 +49,7 @@ async def episodes(runtime: str) -> dict[str, object]:
         ENV, touch, group=count, parallel=_PARALLEL, runtime=runtime, out=out, on_episode=mark
     )
     check([e.reward for e in run.episodes] == [1] * count, "A solved episode did not score 1.")
-    took = [later[0] - earlier[0] for earlier, later in itertools.pairwise(marks)]
+    took = [later[0] - earlier[2] for earlier, later in itertools.pairwise(marks)]
     return {
         "episodes a second": [round(_STRETCH / seconds, 1) for seconds in took],
         "CPU ms an episode": _ms(marks[-1][1] - marks[0][1], _STRETCH * _STRETCHES),
@@ -97,12 +99,15 @@ async def held() -> dict[str, object]:
 
 
 def _cpu_seconds() -> Counter[str]:
-    spent = Counter[str]()
+    """A process that ends with nobody waiting for it takes its time along, so "sessions" is low."""
+    began, spent = time.thread_time(), Counter[str]()
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
             times, name = process.cpu_times(), _part_of(process)
             spent[name] += times.user + times.system
             spent["sessions"] += times.children_user + times.children_system
+    _counting.append(time.thread_time() - began)
+    spent["caller"] = time.process_time() - sum(_counting)
     return spent
 
 

@@ -64,7 +64,11 @@ async def places_on_ray(
             f"Ray's object store did not take the environment's {len(archive):,} bytes: {error}"
         ) from None
     spawn = ray.remote(
-        num_cpus=1, max_restarts=-1, max_concurrency=_CALLS_AT_ONCE, scheduling_strategy="SPREAD"
+        num_cpus=1,
+        max_restarts=-1,
+        max_concurrency=_CALLS_AT_ONCE,
+        scheduling_strategy="SPREAD",
+        enable_task_events=False,  # the run folder is the record, and Ray's costs each call
     )(CapdDaemon)
     places = []
     for number in range(count):
