@@ -110,6 +110,8 @@ async def test_a_pty_has_a_size_and_takes_control_keys(s):
     await process.resize(50, 132)
     await process.write("\n")
     await text_until(output, "50 132\r\n")
+    await process.write("a\n")  # bash overlooks a ^C that comes as stty ends, so wait for cat
+    await text_until(output, "a\r\na\r\n")
     await process.write("\x03")
     assert (await process.wait()).exit_code == 128 + signal.SIGINT
     with pytest.raises(capd.WrongState, match="pty=True"):
