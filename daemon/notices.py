@@ -5,6 +5,7 @@ field `notes`, or to the error that comes in its place, whichever capability giv
 """
 
 import re
+import signal
 import time
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -29,6 +30,7 @@ _EXPLAINED = (errors.PageError, errors.Restarting, errors.Wrecked)
 # The kernel keeps no count of these refusals, and a program often tidies up before it exits.
 _CLUES = {
     "disk": re.compile(rb"No space left on device|no space left on device"),
+    "file": re.compile(rb"File too large|File size limit exceeded"),
     "processes": re.compile(
         rb"[Cc]annot fork|can't start new thread|"
         rb"(?:fork|pthread_create)(?s:.{0,200})Resource temporarily unavailable"
@@ -96,6 +98,8 @@ class Notices:
             failed = response.exit_code != 0
             if failed or response.stderr or time.monotonic() - began > _SLOW_SECONDS:
                 said = _ends(response.stderr) + (_ends(response.stdout) if failed else b"")
+                if response.exit_code == 128 + signal.SIGXFSZ:
+                    said += b"File too large"
                 await self._look_into(said, role, tuple(_CLUES))
         self._add_to(response, role)
         return response
@@ -129,7 +133,8 @@ class Notices:
                 why = _NOT_DIRECTLY if self.fence.variables else _CLOSED
                 self.tell(subject, errors.PermissionDenied(why))
             else:
-                self.tell(subject, errors.LimitExceeded(describe_limit(subject, self.fence.limits)))
+                reached = errors.LimitExceeded(describe_limit(subject, self.fence.limits))
+                self.tell("disk" if subject == "file" else subject, reached)
 
     def _take(self, role: Role) -> list[str]:
         notes = list(self._waiting.pop(role, ()))

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _CHECK_SECONDS = 2.0
 _KEPT = {
     "namespaces": ("memory", "processes", "network", "disk"),
-    "landlock": ("memory", "processes", "network"),
+    "landlock": ("memory", "processes", "network", "file"),
     "none": ("memory",),
 }
 # The kernel takes these one at a time too. A removal may wait, and must not hold a new session up.
@@ -39,6 +39,8 @@ def describe_limit(limit: str, limits: Limits, whose: str = "The session", name:
             f"{whose} passed its memory limit of {in_units(limits.memory_bytes)}, "
             f"Limits(memory_bytes=), so {killed} was killed. Its files count as memory too."
         )
+    if limit == "file":
+        return f"A file can have at most {in_units(limits.disk_bytes)}, Limits(disk_bytes=)."
     if limit == "disk":
         return (
             f"{whose} reached its disk limit of {in_units(limits.disk_bytes)}, "

@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 import capd
+from tests.sandbox.hosts import Host
 from tests.support import eventually, living, run_cli, write_env
 
 MIB = 1 << 20
@@ -186,6 +187,25 @@ async def test_a_kill_in_the_background_is_told_with_a_later_result(daemon):
         assert "Limits(memory_bytes=)" in (await s.shell.run("true")).notes[0]
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("level", ["landlock", "none"])
+async def test_the_watchdog_also_works_without_namespaces(level):
+    if level == "landlock" and os.geteuid() != 0:
+        pytest.skip("Only root can run the level landlock.")
+    with Host("plain" if level == "landlock" else "user") as host:
+        host.plant("opt/env/env.py", ENV)
+        host.variables["CAPD_CGROUP"] = "off"
+        options = ["--unisolated"] if level == "none" else []
+        async with host.daemon(*options) as daemon, daemon.session() as s:
+            assert (await daemon.manifest()).isolation == level
+            result = await s.shell.run(python(f"{HOGS['heap']}\ntime.sleep(60)"))
+            assert "the process 'python3' was killed" in result.notes[0]
+            assert (await s.shell.run("true")).exit_code == 0
+            if level == "landlock":
+                result = await s.shell.run(EXHAUST["disk_bytes"].replace("/tmp/", ""))
+                assert "Limits(disk_bytes=)" in result.notes[0]
+
+
 async def test_no_cgroup_is_left_even_by_a_killed_daemon(tmp_path, monkeypatch):
     def newest_cgroup():
         folder = next(tmp_path.glob("capd-*.daemon/*/cgroup"), None)
@@ -231,6 +251,7 @@ def test_an_agent_that_exhausts_its_world_gets_a_zero_and_the_run_says_what_held
     assert traced >= {f"capd.v1.Notice.{name}" for name in ("Memory", "Processes", "Disk")}
 
 
+@pytest.mark.full
 def test_an_agent_whose_browser_is_killed_for_memory_is_told_and_graded(tmp_path):
     source = ENV.replace("import Shell", "import Browser, Shell").replace("128 <<", "400 <<")
     source = source.replace("[Shell()]", "[Shell(), Browser()]").replace("=48", "=512")
@@ -239,7 +260,7 @@ def test_an_agent_whose_browser_is_killed_for_memory_is_told_and_graded(tmp_path
         "async def wreck(s, prompt):\n"
         "    await s.browser.goto('data:text/html,hello')\n"
         f"    await s.shell.run({python(hog)})\n"
-        "    await s.browser.evaluate('for (let all = []; ; ) all.push(new Uint8Array(1e7).fill(1))')\n"
+        "    await s.browser.evaluate('for (a = []; ; ) a.push(new Uint8Array(1e7).fill(1))')\n"
     )
     agent, out = f"{tmp_path}/agent.py:wreck", tmp_path / "run"
     run_cli("eval", write_env(tmp_path, source), "--agent", agent, "--out", out)

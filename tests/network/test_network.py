@@ -292,7 +292,7 @@ async def test_an_app_and_the_daemons_own_proxy(island):
         assert island.requests("by-address")[0]["path"] == f"http://{net.OTHER}/?by-address"
 
 
-@pytest.mark.parametrize("level", ["namespaces", "landlock"])
+@pytest.mark.parametrize("level", ["namespaces", pytest.param("landlock", marks=pytest.mark.full)])
 async def test_prepare_has_a_policy_of_its_own_at_either_level(island, level):
     if level == "landlock" and os.geteuid() != 0:
         pytest.skip("Only root can run the level landlock.")
