@@ -31,6 +31,6 @@ def reward_plot(
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
-    axes.legend(frameon=False)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
     figure.savefig(png := io.BytesIO(), format="png", dpi=100)
     return png.getvalue()
