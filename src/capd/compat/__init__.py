@@ -1,0 +1,1 @@
+"""Bridges to the protocols of other products."""

@@ -1,0 +1,1 @@
+"""OpenEnv, both ways: its servers as targets (`target`), and ours for its clients (`server`)."""
