@@ -25,6 +25,7 @@ _COMMANDS = {
     "policy": "serve a robot policy over openpi's protocol",
     "ssh": "open a terminal in a session, or print an ssh config for it",
     "mcp": "offer a session's tools to an MCP client",
+    "openenv": "serve an environment to OpenEnv's client",
     "robot": "find, calibrate, jog, stop and emulate a physical arm",
     "doctor": "check what this machine can run",
 }

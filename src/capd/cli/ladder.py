@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("target", metavar="TARGET", help="an environment file, image:NAME or a daemon's URL")
+    add(
+        "target",
+        metavar="TARGET",
+        help="an environment file, image:NAME, a daemon's URL or openenv:URL",
+    )
     add("--agent", action="append", default=[], help="a model, as in eval; may be repeated")
     add("--agent-arg", action="append", default=[], metavar="K=V", help="for every --agent")
     add("--attempts", type=int, default=4, metavar="N", help="for each tier, task and seed (4)")

@@ -7,6 +7,9 @@ from typing import Self
 
 from capd.core.errors import InvalidArgument
 
+LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
+"""As in a Host header. Any port, since `ssh -L` may offer a server on another."""
+
 _TCP = re.compile(r"(?:(grpcs?|tcp|https?)://)?(\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})/?", re.ASCII)
 
 

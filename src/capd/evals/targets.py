@@ -14,6 +14,7 @@ from typing import Literal, TypeAlias
 from capd.client.daemon import Daemon, connect, launch
 from capd.core import errors, plugins
 from capd.evals.plan import Source
+from capd.evals.web_urls import means_openenv
 
 Target: TypeAlias = str | os.PathLike[str] | Daemon
 
@@ -43,6 +44,8 @@ async def reach(
 ) -> tuple[Daemon, Source | None]:
     """The daemon, and its file if it was launched from one. `stack` closes what was opened."""
     kind = kind_of(target)
+    if kind == "url" and await means_openenv(str(target), token):
+        kind, target = "scheme", f"openenv:{target}"
     if kind == "url":
         target = await stack.enter_async_context(connect(str(target), token=token))
     if isinstance(target, Daemon):

@@ -5,14 +5,13 @@ cookie would also go to whatever else listens on this host, since cookies know n
 """
 
 import hmac
-import re
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-# Any port, since `ssh -L` may offer it on another.
-_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
+from capd.core.address import LOOPBACK
+
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
@@ -46,7 +45,7 @@ class Guard:
             await self._app({**scope, "root_path": f"/{self._token}"}, receive, send_guarded)
 
     def _refusal(self, scope: Scope) -> Response | None:
-        if not _LOOPBACK.fullmatch(Headers(scope=scope).get("host", "")):
+        if not LOOPBACK.fullmatch(Headers(scope=scope).get("host", "")):
             return PlainTextResponse("capd view answers only as 127.0.0.1 or localhost.\n", 403)
         given, slash, _ = scope["path"][1:].partition("/")
         if not hmac.compare_digest(given.encode(errors="replace"), self._token.encode()):

@@ -1,13 +1,9 @@
 """The viewer's web server. A plain function here runs in a thread, since it reads files."""
 
-import asyncio
 import contextlib
-import signal
-import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-import uvicorn
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response
@@ -15,7 +11,7 @@ from starlette.routing import Route
 
 from capd.core import errors
 from capd.core.tokens import new_token
-from capd.viewer import episodes, export, pictures
+from capd.viewer import episodes, export, hosting, pictures
 from capd.viewer.content import Content
 from capd.viewer.guard import Guard
 from capd.viewer.runs import Shelf, ShownRun
@@ -44,40 +40,12 @@ async def serve(shelf: Shelf, url: str | None, port: int, announce: Callable[[st
 
             watcher = Watcher(await stack.enter_async_context(connect(url)))
             await watcher.sessions()  # an agent's token is refused here, not on the page
-        listener = stack.enter_context(_listener(port))
+        remedy = "Choose another --port, or leave it out."
+        listener = stack.enter_context(hosting.listen("127.0.0.1", port, remedy))
         token = new_token()
-        config = uvicorn.Config(
-            Guard(_Pages(shelf, watcher).app, token),
-            ws="none",
-            lifespan="off",
-            log_level="error",
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            timeout_graceful_shutdown=2,
-        )
-        server = _Server(config)
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, server.handle_exit, number, None)
-        announce(f"http://127.0.0.1:{listener.getsockname()[1]}/{token}/")
-        await server.serve([listener])
-
-
-class _Server(uvicorn.Server):
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """uvicorn would raise the signal again, and a stop is how this command is meant to end."""
-        yield
-
-
-def _listener(port: int) -> socket.socket:
-    try:
-        return socket.create_server(("127.0.0.1", port))
-    except OSError as error:
-        cause = (error.strerror or "").partition(" (")[0]
-        raise errors.Unavailable(
-            f"Cannot listen on port {port}: {cause}. Choose another --port, or leave it out."
-        ) from None
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}/{token}/"
+        app = Guard(_Pages(shelf, watcher).app, token)
+        await hosting.host(app, listener, lambda: announce(address), ws="none")
 
 
 class _Pages:
