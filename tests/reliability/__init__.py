@@ -1,0 +1,1 @@
+"""The fault suite and the soak. docs/reliability.md says what they check."""
