@@ -4,7 +4,7 @@ LIGHT_EXTRAS = $(shell $(BIN)/python -c "import tomllib; \
 	extras = tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']; \
 	print(*sorted(extras.keys() - {'ray', 'train'}))")
 
-.PHONY: setup demo test test-full lint protos lock bench
+.PHONY: setup demo test test-full lint protos lock bench faults soak
 
 setup:
 	@scripts/setup.sh
@@ -38,3 +38,9 @@ lock:
 bench: setup
 	@scripts/system-packages.sh scripts/packages/bench.txt
 	$(BIN)/python -m benchmarks $(ARGS)
+
+faults: setup
+	$(BIN)/python -m tests.reliability.faults $(ARGS)
+
+soak: setup
+	$(BIN)/python -m tests.reliability.soak $(ARGS)

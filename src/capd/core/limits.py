@@ -19,7 +19,7 @@ class _Default(int):
 class Limits:
     """An environment's limits. Times are in seconds."""
 
-    sessions: int = 256
+    sessions: int = 512
     """Sessions open at once."""
     lease: float = 60.0
     """How long a session lives after its last call or renewal."""
