@@ -8,6 +8,7 @@ import ctypes
 import fcntl
 import os
 import shutil
+import signal
 import socket
 import struct
 import subprocess
@@ -41,6 +42,7 @@ def require_inside() -> None:
 def _outside(argv: list[str]) -> int:
     if not (unshare := shutil.which("unshare")):
         sys.exit("This needs unshare. Install it: sudo apt-get install util-linux")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the home is removed
     as_user = [] if os.geteuid() == 0 else ["--map-current-user", "--keep-caps"]
     spaces = [unshare, *as_user, "--net", "--pid", "--mount-proc", "--kill-child"]
     # Ray's sockets are in it, and their paths must be short.
@@ -59,7 +61,7 @@ def _outside(argv: list[str]) -> int:
         return subprocess.call(
             [*spaces, *command("--inside", *argv)],
             env=variables,
-            preexec_fn=lambda: ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, 9, 0, 0, 0),
+            preexec_fn=lambda: ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0),
         )
 
 
