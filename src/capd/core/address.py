@@ -11,6 +11,7 @@ LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNO
 """As in a Host header. Any port, since `ssh -L` may offer a server on another."""
 
 _TCP = re.compile(r"(?:(grpcs?|tcp|https?)://)?(\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})/?", re.ASCII)
+_NO_PATH = re.compile(r"[\x00\ud800-\udfff]")  # gRPC takes a path as UTF-8, up to a null
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ class Address:
     @classmethod
     def parse(cls, text: str) -> Self:
         text = str(text).strip()
-        if text.startswith("unix:") and (path := text.removeprefix("unix:").removeprefix("//")):
+        path = text.removeprefix("unix:").removeprefix("//")
+        if text.startswith("unix:") and path and not _NO_PATH.search(path):
             return cls(path=str(Path(path).absolute()))
         if (match := _TCP.fullmatch(text)) and int(match[3]) < 1 << 16:
             return cls(match[2], int(match[3]), secure=match[1].endswith("s") if match[1] else None)

@@ -32,7 +32,7 @@ def read_plan(folder: Path) -> Plan:
             return msgspec.convert(stored, Plan)
     except (FileNotFoundError, NotADirectoryError):
         raise errors.NotFound(f"{folder} is not a run folder: it has no {PLAN}.") from None
-    except (OSError, ValueError, msgspec.ValidationError) as error:
+    except (OSError, ValueError, RecursionError, msgspec.ValidationError) as error:
         raise errors.InvalidArgument(f"{file} is not a capd run's: {error}.") from None
     raise errors.Unsupported(
         f"The run in {folder} has format {version}, and this capd reads up to {FORMAT}. "
@@ -58,7 +58,7 @@ def read_episodes(folder: Path, plan: Plan) -> list[tuple[Episode, bytes]]:
             episode = msgspec.convert(json.loads(line), Episode)
             if planned.get(episode.id) != episode.task:
                 raise msgspec.ValidationError(f"{episode.id!r:.80} is no episode of this run")
-        except (ValueError, msgspec.ValidationError) as error:
+        except (ValueError, RecursionError, msgspec.ValidationError) as error:
             if number == len(lines) and not isinstance(error, msgspec.ValidationError):
                 break
             raise errors.InvalidArgument(
