@@ -78,6 +78,12 @@ async def test_leaving_closes_every_session(daemon):
     assert await daemon.sessions() == []
 
 
+async def test_leaving_while_sessions_open_and_close_leaves_none(daemon):
+    async with stream(daemon, "null", seeds=itertools.count(), group=4, parallel=6) as groups:
+        await anext(groups)
+    assert await daemon.sessions() == []
+
+
 async def test_it_waits_for_sessions_that_others_hold(daemon):
     held = [await daemon.session() for _ in range(7)]
     async with stream(daemon, saying("=1"), seeds=range(2), group=3) as groups:

@@ -3,18 +3,20 @@
 import asyncio
 import logging
 import time
+from collections.abc import Coroutine, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from capd.client.records import TaskRow
 from capd.core import errors
 from capd.core.answer import Answer, Message, Tokens
 from capd.evals.plan import Slot, TaskLimits, file_name
 from capd.evals.results import Episode
-from capd.evals.runtimes.fleet import together
 from capd.evals.runtimes.local import LocalStation
 from capd.evals.runtimes.station import Player
 from capd.evals.scores import advantages
+
+T = TypeVar("T")
 
 _FULL_NOTICE_SECONDS = 5.0
 _FULL_SECONDS = 1800.0
@@ -77,7 +79,7 @@ class GroupPlayer:
         """A failed episode is a result. A lost daemon and a spent quota are raised."""
         name = f"{file_name(row.task)}-r{index}-s{seed}"
         slots = [Slot(f"{name}-a{n}", name, row.task, row.args, seed, n) for n in range(self.size)]
-        played = await together(map(self._play, slots))
+        played = await all_of(map(self._play, slots))
         values = advantages((episode.reward for episode, _ in played), self.scale)
         rollouts = [
             Rollout(
@@ -115,3 +117,13 @@ class GroupPlayer:
             self._told_full = True
             log.warning("Waiting: every session of %s is taken.", self.station.name)
         await asyncio.sleep(0.2)
+
+
+async def all_of(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """A failure stops the rest. Each is cancelled only once, so it can close its session."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(each) for each in work]
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+    return [task.result() for task in tasks]

@@ -1,7 +1,6 @@
 """The course of an open run: calibration, an eval, the steps, and another eval."""
 
 import asyncio
-import concurrent.futures
 import time
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
@@ -11,9 +10,8 @@ from capd import evals
 from capd.client.session import Session
 from capd.core import errors
 from capd.core.answer import Prompt
-from capd.evals.runtimes.fleet import together
 from capd.rollouts import Group
-from capd.rollouts.groups import GroupPlayer
+from capd.rollouts.groups import GroupPlayer, all_of
 from capd.training import figures, grpo, weights
 from capd.training.folder import Folder
 from capd.training.plot import reward_plot
@@ -42,7 +40,7 @@ class Course:
         self._scores: dict[int, evals.Score] = {}
         self._announced: int | None = None
         self._stopping = False
-        self._pending: concurrent.futures.Future[Any] | None = None
+        self._pending: asyncio.Task[Any] | None = None
 
     async def run(self, start: int) -> tuple[int, evals.Run, evals.Run]:
         """The last step, and the evals before and after."""
@@ -130,7 +128,7 @@ class Course:
             raise errors.Crashed(f"The trainer failed: {type(error).__name__}: {error}") from error
 
     async def _play(self, jobs: Sequence[int]) -> list[Group]:
-        groups = await together(self.groups.play(*self.schedule.job(number)) for number in jobs)
+        groups = await all_of(self.groups.play(*self.schedule.job(number)) for number in jobs)
         if isinstance(self.sampler, LocalSampler):
             await self.sampler.idle()
         return groups
@@ -143,10 +141,14 @@ class Course:
             self._announced = step
 
     def _wait(self, work: Coroutine[Any, Any, T]) -> T:
-        self._pending = pending = asyncio.run_coroutine_threadsafe(work, self._loop)
-        if self._stopping:
-            pending.cancel()
-        return pending.result()
+        async def unless_stopping() -> T:
+            if self._stopping:
+                work.close()
+                raise asyncio.CancelledError
+            self._pending = asyncio.current_task()
+            return await work
+
+        return asyncio.run_coroutine_threadsafe(unless_stopping(), self._loop).result()
 
     def _plot(self) -> None:
         environment = self.groups.station.manifest.name
