@@ -28,7 +28,7 @@ QUESTIONS = [
     "I need the {} code.",
     "Which code opens the {}?",
 ]
-# A model of 135M parameters never calls a tool unless it has seen it done.
+# A model of 135M parameters hardly ever calls a tool unless it has seen it done.
 CALL = {"name": "read", "arguments": json.dumps({"name": "door"})}
 EXAMPLE = [
     {"role": "user", "content": "What is the door code?"},
