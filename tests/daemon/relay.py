@@ -11,6 +11,8 @@ class Relay:
         self.cuts = 0
         self.cut_after = None
         """If set, it gives how many more bytes pass before each cut."""
+        self.rate = None
+        """If set, the bytes a second that each connection carries each way."""
         self._budget = 0
         self._muted = set()
         self._doomed = set()
@@ -67,6 +69,8 @@ class Relay:
                     return
                 if writer in self._muted:
                     continue
+                if self.rate:
+                    await asyncio.sleep(len(data) / self.rate)
                 writer.write(data)
                 await writer.drain()
                 self._budget -= len(data)

@@ -213,6 +213,27 @@ async def test_a_stall_is_named_and_the_session_outlives_it(daemon, s, relay):
         await eventually(is_back)
 
 
+async def test_a_stalled_tunnel_closes_and_says_why(daemon, s, relay, caplog):
+    await start_echo(s, greeting=1)
+    async with capd.connect(relay.url, token=daemon.token) as connection:
+        far = await connection.attach(s.id)
+        async with far.forward(8000) as endpoint:
+            reader, writer = await asyncio.open_connection(endpoint.host, endpoint.port)
+            await reader.readexactly(1)
+            relay.stall()
+            assert await reader.read() == b""
+            writer.close()
+    assert "The tunnel to 8000 closed: The daemon cannot be reached" in caplog.text
+
+
+async def test_a_link_too_slow_for_quick_pings_still_carries_large_messages(s, far, relay):
+    """A megabyte takes longer than the quick pings wait."""
+    relay.rate, data = 300_000, DATA[: 1 << 20]
+    there, back = far.shell.run("cat > large", stdin=data), far.shell.run("head -c 1M /dev/zero")
+    assert (await asyncio.gather(there, back))[1].stdout_bytes == bytes(len(data))
+    assert await s.files.read("large") == data
+
+
 async def test_a_call_goes_on_while_new_connections_are_refused(daemon, s, relay):
     async with capd.connect(relay.url, token=daemon.token) as connection:
         far = await connection.attach(s.id)

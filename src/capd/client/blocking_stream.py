@@ -8,6 +8,7 @@ from typing import Any
 
 import grpc
 
+from capd.client.line import Line, is_silence, patience_after_silence
 from capd.client.resuming import STREAM, Attempts
 from capd.core import errors
 from capd.core.ledger import END, LEAVE, Ledger, framed, parse_frame
@@ -22,12 +23,12 @@ class BlockingStream:
 
     def __init__(
         self,
-        channel: grpc.Channel,
+        line: Line[grpc.Channel],
         patience: float,
         call: daemon_pb2.Call,
         requests: Iterator[bytes],
     ) -> None:
-        self._open: Any = channel.stream_stream(STREAM)
+        self._line = line
         self._patience = patience
         self._metadata = Envelope(call.token).to_metadata()
         self._ledger = Ledger()
@@ -85,7 +86,10 @@ class BlockingStream:
         try:
             while True:
                 heard, cause = self._exchange()
-                if heard:
+                if heard and is_silence(cause):
+                    self._line.fell_silent()
+                    give_up = time.monotonic() + patience_after_silence(self._patience)
+                elif heard:
                     give_up = time.monotonic() + self._patience
                 if self._leaving or self._ledger.heard_end:
                     return
@@ -105,7 +109,8 @@ class BlockingStream:
             connection = self._connection = object()
             first = self._attempts.first_frame()
         heard = False
-        responses = self._open(self._frames(first, connection), metadata=self._metadata)
+        open_call: Any = self._line.channel.stream_stream(STREAM)
+        responses = open_call(self._frames(first, connection), metadata=self._metadata)
         try:
             for data in responses:
                 heard = self._attempts.answered = True

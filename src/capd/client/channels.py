@@ -10,6 +10,7 @@ import grpc.aio
 
 from capd.client.dialling import Dial
 from capd.client.grpc_calls import Lane
+from capd.client.line import Line
 from capd.client.shortcut import Shortcut
 from capd.client.vigil import Vigil
 from capd.core import errors
@@ -22,14 +23,21 @@ class LoopChannel:
 
     def __init__(self, dial: Dial, shortcut: str) -> None:
         self.shortcut = Shortcut(shortcut) if shortcut else None
-        self.channel = dial.channel()
+        self.line = Line(dial, dial.channel)
         self.vigil = Vigil(dial)
-        self.open_lane: Any = self.channel.stream_stream("/capd.v1.Daemon/Calls")
         self.idle: list[Lane] = []
         self.closing = asyncio.Event()
         # Unlike a bare task, it does not complain when the program exits with it pending.
         self.life = asyncio.gather(self._live())
         _opened_by[self] = os.getpid()
+
+    @property
+    def channel(self) -> grpc.aio.Channel:
+        return self.line.channel
+
+    @property
+    def open_lane(self) -> Any:
+        return self.channel.stream_stream("/capd.v1.Daemon/Calls")
 
     async def _live(self) -> None:
         with contextlib.suppress(asyncio.CancelledError):
@@ -44,7 +52,8 @@ class LoopChannel:
         # once, behind the lanes.
         await self.channel.wait_for_state_change(grpc.ChannelConnectivity.SHUTDOWN)
         await self.vigil.close()
-        await self.channel.close()
+        for channel in self.line.opened:
+            await channel.close()
 
 
 class Channels:

@@ -15,6 +15,7 @@ from google.protobuf.message import Message
 from capd.client.channels import Channels, LoopChannel
 from capd.client.dialling import Dial
 from capd.client.grpc_calls import Lane, is_cancelling, write
+from capd.client.line import is_silence, patience_after_silence
 from capd.client.loop_stream import LoopStream
 from capd.client.resuming import MAX_DROPS
 from capd.core import errors
@@ -126,7 +127,7 @@ class Connection:
         request: Message | AsyncIterable[Message],
     ) -> AsyncGenerator[bytes, None]:
         """For a daemon with no network before it, whose connection lasts as long as it does."""
-        await self._await_reconnection(channel)
+        await self._await_reconnection(channel, self.dial.patience)
         open_call: Any = channel.stream_stream(path)
         call = open_call(metadata=envelope.to_metadata())
         sender = asyncio.create_task(_send(call, request))
@@ -171,13 +172,19 @@ class Connection:
             except errors.Unavailable as error:
                 here.idle.clear()
                 drops += 1
+                if here.vigil.has_given_up and is_silence(str(error)):
+                    raise self._silence() from None
                 if not self._reached or drops > MAX_DROPS or here.vigil.has_given_up:
                     raise
                 await self.reconnect(here, error)
 
     async def reconnect(self, here: LoopChannel, drop: errors.Error) -> None:
+        patience = self.dial.patience
+        if self.dial.remote and is_silence(str(drop)):
+            here.line.fell_silent()
+            patience, drop = patience_after_silence(patience), self._silence()
         await asyncio.sleep(0.01)  # the channel learns of a drop after its calls do
-        if not await self._await_reconnection(here.channel):
+        if not await self._await_reconnection(here.channel, patience):
             raise errors.Unavailable(self._obituary() or str(drop)) from None
         self._require_open()
 
@@ -206,9 +213,9 @@ class Connection:
             lane.cancel()
         return reply
 
-    async def _await_reconnection(self, channel: grpc.aio.Channel) -> bool:
+    async def _await_reconnection(self, channel: grpc.aio.Channel, patience: float) -> bool:
         """Whether the channel is connected, after giving a dropped one time to come back."""
-        give_up = time.monotonic() + self.dial.patience
+        give_up = time.monotonic() + patience
         while not self._closed and channel.get_state(True) is not grpc.ChannelConnectivity.READY:
             if self._obituary() or time.monotonic() > give_up:
                 return False
@@ -231,8 +238,11 @@ class Connection:
         """Raises the reason, if it was this side that cancelled a gRPC call."""
         self._require_open()
         if call in here.vigil.stalled:
-            silence = f"nothing has come from it for {self.dial.patience:g} s, the CAPD_PATIENCE"
-            raise self.unavailable(silence) from None
+            raise self._silence() from None
+
+    def _silence(self) -> errors.Unavailable:
+        patience = self.dial.patience
+        return self.unavailable(f"nothing has come from it for {patience:g} s, the CAPD_PATIENCE")
 
     def is_drop(self, error: grpc.aio.AioRpcError) -> bool:
         said = ERROR_KEY in dict(tuple(error.trailing_metadata() or ()))

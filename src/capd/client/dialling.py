@@ -58,12 +58,12 @@ class Dial:
     def channel(self, settings: dict[str, int] | None = None) -> grpc.aio.Channel:
         return self._open(grpc.aio, settings or {})  # type: ignore[no-any-return]
 
-    def blocking_channel(self) -> grpc.Channel:
-        return self._open(grpc, {})  # type: ignore[no-any-return]
+    def blocking_channel(self, settings: dict[str, int] | None = None) -> grpc.Channel:
+        return self._open(grpc, settings or {})  # type: ignore[no-any-return]
 
     def _open(self, flavour: Any, settings: dict[str, int]) -> Any:
         options: dict[str, int | str] = {**_OPTIONS}
-        if self.remote:  # how soon a connection that has died in silence is replaced
+        if self.remote:  # a `Line` is quicker still, where the link allows
             options["grpc.keepalive_time_ms"] = 2_000
         options |= settings
         if self.tls is None:

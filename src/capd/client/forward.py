@@ -17,6 +17,7 @@ import grpc
 
 from capd.client.blocking_stream import BlockingStream
 from capd.client.connection import Connection
+from capd.client.line import Line, patience_after_silence
 from capd.client.ssh_login import SshLogin
 from capd.client.transport import ServiceLink
 from capd.core import errors
@@ -26,6 +27,7 @@ from capd.protos.daemon_pb2 import EndpointInfo, TunnelFrame
 _TUNNEL = "/capd.v1.Session/Tunnel"
 _ACCEPT_PAUSE_SECONDS = 0.1
 _LEAVING_SECONDS = 2
+_CONNECT_SECONDS = 5
 _log = logging.getLogger("capd")
 
 
@@ -49,7 +51,7 @@ class Endpoint:
         self.url = info.url.format(host=self.host, port=self.port)
         alias = re.sub(r"[^\w-]", "", f"capd-{link.envelope.session}")
         self._login = SshLogin(info, alias, self.host, self.port) if info.ssh_key else None
-        self._channel = link.transport.dial.blocking_channel()
+        self._line = Line(link.transport.dial, self._open_channel)
         threading.Thread(target=self._accept, name="capd-forward", daemon=True).start()
 
     @property
@@ -80,16 +82,24 @@ class Endpoint:
             stream.cancel()
         for stream in streams:
             stream.wait(give_up - time.monotonic())
-        self._channel.close()
+        for channel in self._line.opened:
+            channel.close()
+
+    def _open_channel(self, settings: dict[str, int]) -> grpc.Channel:
+        dial = self._connection.dial
+        if dial.remote:  # a stream waits for a connection that hangs, so that must not outlast it
+            seconds = min(max(patience_after_silence(dial.patience), 0.1), _CONNECT_SECONDS)
+            settings = settings | {"grpc.min_reconnect_backoff_ms": int(seconds * 1000)}
+        return dial.blocking_channel(settings)
 
     def _open(self, frames: Iterator[TunnelFrame]) -> Any:
         """The frames that come back, as bytes. It has a `cancel`."""
         requests, dial = (frame.SerializeToString() for frame in frames), self._connection.dial
         if not dial.remote:
-            open_call: Any = self._channel.stream_stream(_TUNNEL)
+            open_call: Any = self._line.channel.stream_stream(_TUNNEL)
             return open_call(requests, metadata=self._envelope.to_metadata())
         call = self._connection.describe(_TUNNEL, self._envelope)
-        stream = BlockingStream(self._channel, dial.patience, call, requests)
+        stream = BlockingStream(self._line, dial.patience, call, requests)
         self._resumable.add(stream)
         return stream
 
