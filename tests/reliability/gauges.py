@@ -23,7 +23,7 @@ def memory(pid):
 
 def read(daemon, temporary):
     servers = {
-        "sandbox" if "inside" in " ".join(child.cmdline()) else "worker": child
+        "worker" if child.cmdline() == child.parent().cmdline() else "sandbox": child
         for child in psutil.Process(daemon).children()
     }
     readings = {}

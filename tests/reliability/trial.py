@@ -21,6 +21,7 @@ _TOKEN = "for-the-fault-suite"
 _LEASE_SECONDS = 20
 _HANG_SECONDS = 180
 _IDLE_SECONDS = 120  # a daemon keeps idle workers for up to a minute
+_SPARE = collections.Counter(["descriptor /dev/null"])  # libuv opens it with its first stream
 
 
 class Trial:
@@ -67,9 +68,6 @@ class Trial:
                 self.daemon.terminate()
                 require(await _exit(self.daemon) == 0, "the daemon failed when it was stopped")
         await self._no_process_is_left()
-        if self.holder:
-            self.holder.stdin.close()
-            await _exit(self.holder)
         left = [*self.temporary.iterdir(), *leftovers.mounts_in(self.folder)]
         left += [folder for folder in self.cgroups if folder.exists()]
         require(not left, f"left behind: {', '.join(map(str, left))}")
@@ -77,8 +75,8 @@ class Trial:
             require("Traceback" not in log.read_text(), f"{log.name} has a traceback")
 
     async def _stop(self):
-        """After a miss, so that the daemon still removes what is its own."""
-        for process in (self.eval, self.daemon):
+        """Gently, so that after a miss the daemon still removes what is its own."""
+        for process in (self.eval, self.daemon, self.holder):
             if process and process.returncode is None:
                 process.terminate()
                 await _exit(process)
@@ -185,7 +183,7 @@ class Trial:
         require(len(graded) >= 1, "an episode that ended before the fault was lost")
         if self.fault.harms_one:
             require(len(graded) == self._episodes - 1, "it harmed other episodes than its own")
-        if self.fault.where == "tunnel" and self.outcome != "result":
+        if self.fault.where == "tunnel" and self.journal("error"):
             require("The tunnel to 8000 closed: The daemon" in log, "no reason was logged")
         if not self.daemon:
             await self._no_process_is_left()
@@ -232,7 +230,7 @@ class Trial:
 
         async def gained():
             now = leftovers.holdings(self.daemon.pid, self.temporary)
-            return dict(now - self._held - collections.Counter(_OPENED_ON_FIRST_USE))
+            return dict(now - self._held - _SPARE)
 
         await until_none(gained, _IDLE_SECONDS, "the idle daemon has gained")
 
@@ -241,9 +239,6 @@ class Trial:
             return names(self.processes())
 
         await until_none(left, 30, "processes are left")
-
-
-_OPENED_ON_FIRST_USE = {}
 
 
 async def _exit(process):
