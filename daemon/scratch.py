@@ -18,10 +18,7 @@ _PREFIX, _SUFFIX = "capd-", ".daemon"  # with mkdtemp's 8 characters, no name th
 def scratch_folder() -> Iterator[Path]:
     """A living daemon holds a lock on its folder. The kernel drops it however the daemon ends."""
     try:
-        for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}{'?' * 8}{_SUFFIX}"):
-            if (stale := _lock(folder)) is not None:
-                remove_left_in(folder)
-                _remove(folder, stale)
+        remove_stale()
         lock = None
         while lock is None:  # another daemon may take the new folder for a stale one
             folder = Path(tempfile.mkdtemp(_SUFFIX, _PREFIX))
@@ -34,6 +31,14 @@ def scratch_folder() -> Iterator[Path]:
         yield folder
     finally:
         _remove(folder, lock)
+
+
+def remove_stale() -> None:
+    """The folders and cgroups of this user's daemons that were killed."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}{'?' * 8}{_SUFFIX}"):
+        if (stale := _lock(folder)) is not None:
+            remove_left_in(folder)
+            _remove(folder, stale)
 
 
 def _lock(folder: Path) -> int | None:
