@@ -63,6 +63,7 @@ class SessionSandbox:
         self._sidecars: dict[SessionSandbox, str | None] = {}
         self._bequests: dict[str, int] = {}  # the files that named sidecars are to start with
         self._pausing = asyncio.Lock()
+        self._resumed: asyncio.Event | None = None  # while it is paused
         self._forget = forget
         self._numbers = itertools.count(1)
         self._running: dict[int, _Process] = {}
@@ -92,6 +93,7 @@ class SessionSandbox:
         for fd in fds:
             if stat.S_ISFIFO(os.fstat(fd).st_mode):  # the session's user is not the pipe's owner
                 os.fchmod(fd, 0o666)
+        await self._outwait_pause()
         start = next(self._numbers)
         process = self._running[start] = _Process(self._channel, start)
         request = start, words, variables, folder, role == Role.AGENT, tty
@@ -153,7 +155,7 @@ class SessionSandbox:
         number = next(self._numbers)
         try:
             reply = await self._file_call("write", "begin_write", path, _mode(mode), number)
-            return _PendingFile(self._channel, number, path, descriptors(reply)[0])
+            return _PendingFile(self, number, path, descriptors(reply)[0])
         except BaseException:
             self._channel.tell("drop_write", number)
             raise
@@ -222,7 +224,8 @@ class SessionSandbox:
         async with self._pausing, contextlib.AsyncExitStack() as stack:
             running = {other: name for other, name in self._sidecars.items() if other.alive}
             for sandbox in (self, *running):
-                stack.callback(sandbox._channel.tell, "resume")
+                sandbox._resumed = asyncio.Event()
+                stack.callback(sandbox._resume)
                 await sandbox._channel.call("pause")
             live = Snapshot((await self._open("open_files"))[0])
             stack.push_async_callback(live.close)
@@ -243,6 +246,17 @@ class SessionSandbox:
     def _is_gone(self) -> bool:
         return self._closing is not None and self._closing.done()
 
+    def _resume(self) -> None:
+        resumed, self._resumed = self._resumed, None
+        self._channel.tell("resume")
+        if resumed:
+            resumed.set()
+
+    async def _outwait_pause(self) -> None:
+        """What began during a pause would change the files that are being copied."""
+        while self._resumed:
+            await self._resumed.wait()
+
     async def _end_supervisor(self) -> None:
         try:
             await asyncio.gather(*(sidecar.close() for sidecar in self._sidecars))
@@ -261,6 +275,7 @@ class SessionSandbox:
         return descriptors(await self._channel.call(name, *arguments))
 
     async def _file_call(self, verb: str, name: str, path: str, *arguments: Any) -> Reply:
+        await self._outwait_pause()
         try:
             return await self._channel.call(name, _text(path, "A path"), *arguments)
         except Refused as refusal:
@@ -342,14 +357,16 @@ class _Job:
 
 
 class _PendingFile:
-    def __init__(self, channel: Channel, number: int, path: str, fd: int) -> None:
-        self._channel = channel
+    def __init__(self, sandbox: SessionSandbox, number: int, path: str, fd: int) -> None:
+        self._sandbox = sandbox
+        self._channel = sandbox._channel
         self._number = number
         self._path = path
         self._committed = False
         self.fd = fd
 
     async def commit(self) -> None:
+        await self._sandbox._outwait_pause()
         try:
             await self._channel.call("commit_write", self._number)
         except Refused as refusal:

@@ -77,7 +77,9 @@ class TaskPool:
 
     async def ask(self, job: task_worker.Job) -> Any:
         """The job's outcome, which may be an error. Cancelling this kills the worker."""
-        worker = self._take_idle() or await self._workers.start("its process", task_worker.main)
+        # A used worker may hold what `prepare` imports or reads, which would then go unnoticed.
+        worker = None if job.hook == "prepare" else self._take_idle()
+        worker = worker or await self._workers.start("its process", task_worker.main)
         outcome = pickle.loads(await worker.request(pickle.dumps(job)))
         self._idle[worker] = asyncio.get_running_loop().call_later(
             _IDLE_SECONDS, self._retire, worker
