@@ -2,6 +2,7 @@
 
 It answers two orders: to fork a worker on a socket that comes with the order, and to end one.
 A worker is reaped only on that order, so its id is never reused while the daemon holds it.
+If the daemon goes without a farewell, this removes its folder and cgroups.
 """
 
 import contextlib
@@ -11,13 +12,17 @@ import pickle
 import signal
 import socket
 import sys
+import time
 from typing import NoReturn
 
 from capd.core import blame
+from capd.daemon.scratch import remove_stale
 from capd.environment.loading import LoadedEnvironment
 
 ORDER_BYTES = 1 << 16
+FAREWELL = b"farewell"
 _PR_SET_PDEATHSIG = 1
+_DYING_SECONDS = 2
 
 
 def start_fork_server(
@@ -25,6 +30,7 @@ def start_fork_server(
 ) -> tuple[int, socket.socket]:
     """Its process id, and the socket for orders."""
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    daemon = os.getpid()
     _flush()
     if pid := os.fork():
         theirs.close()
@@ -33,21 +39,33 @@ def start_fork_server(
     if tether:
         tether.close()
     workers: set[int] = set()
+    dismissed = False
     try:
         os.setsid()
-        _take_orders(theirs, loaded, workers)
+        dismissed = _take_orders(theirs, loaded, workers)
     finally:
-        for worker in workers:
-            _end(worker)
+        with contextlib.suppress(OSError):
+            for worker in workers:
+                _end(worker)
+            if not dismissed:
+                _clear_up_after(daemon)
         os._exit(0)
 
 
-def _take_orders(orders: socket.socket, loaded: LoadedEnvironment, workers: set[int]) -> None:
+def _clear_up_after(daemon: int) -> None:
+    """Its socket may close before its lock does. Both have once this process is an orphan."""
+    give_up = time.monotonic() + _DYING_SECONDS
+    while os.getppid() == daemon and time.monotonic() < give_up:
+        time.sleep(0.005)
+    remove_stale()
+
+
+def _take_orders(orders: socket.socket, loaded: LoadedEnvironment, workers: set[int]) -> bool:
     server = os.getpid()
     while True:
         order, fds, _, _ = socket.recv_fds(orders, ORDER_BYTES, 1)
-        if not order:
-            return
+        if order in (b"", FAREWELL):
+            return bool(order)
         if fds:
             try:
                 answer = os.fork()

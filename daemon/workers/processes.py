@@ -12,6 +12,7 @@ from capd.core import errors
 from capd.core.exits import describe_exit
 from capd.core.frame_stream import FrameStream
 from capd.core.limits import MIB
+from capd.daemon.workers.fork_server import FAREWELL
 
 T = TypeVar("T")
 
@@ -30,6 +31,8 @@ class Workers:
 
     def __exit__(self, *exc_info: object) -> None:
         """Ends the fork server, which first ends every worker."""
+        with contextlib.suppress(OSError):
+            self._orders.send(FAREWELL)
         self._orders.shutdown(socket.SHUT_RDWR)
         os.waitpid(self._pid, 0)
 

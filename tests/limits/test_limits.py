@@ -223,7 +223,10 @@ async def test_no_cgroup_is_left_even_by_a_killed_daemon(tmp_path, monkeypatch):
         assert len(list(first.glob("*/"))) <= 1  # the spare's
         await (await killed.session()).shell.run("sleep 600 &")
         family = [psutil.Process(killed.pid), *psutil.Process(killed.pid).children(recursive=True)]
-        family[0].kill()
+        for process in family[0].children():  # or one of them would clear up
+            process.suspend()
+        for process in (family[0], *family[0].children()):
+            process.kill()
         await eventually(lambda: not living(family))
     async with capd.launch(path):
         second = newest_cgroup()
