@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Coroutine, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from capd.client.records import TaskRow
@@ -83,7 +83,7 @@ class GroupPlayer:
         values = advantages((episode.reward for episode, _ in played), self.scale)
         rollouts = [
             Rollout(
-                **vars(episode) | {"advantage": value, "trace": ""},
+                **vars(replace(episode, advantage=value, trace="")),
                 messages=answer.messages,
                 sequences=answer.sequences,
             )

@@ -1,6 +1,7 @@
 """The course of an open run: calibration, an eval, the steps, and another eval."""
 
 import asyncio
+import functools
 import time
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
@@ -135,7 +136,9 @@ class Course:
 
     async def _announce(self, step: int) -> None:
         if self._announced != step:
-            adapter = await asyncio.to_thread(self.folder.publish, step, self.model.save_pretrained)
+            # Left to decide on the embeddings, PEFT would ask the Hub each time.
+            save = functools.partial(self.model.save_pretrained, save_embedding_layers=False)
+            adapter = await asyncio.to_thread(self.folder.publish, step, save)
             if self._server:
                 await self._server.use(adapter)
             self._announced = step
