@@ -16,6 +16,7 @@ from capd.environment.environment import Environment
 from capd.environment.task import Task
 
 _LONGEST_CALL = 3600.0
+_SHORTEST_SECRET = 8  # a shorter one cannot be masked
 _ADVICE = "Act with your tools. Stop when you have finished, or are told that the episode is done."
 
 
@@ -25,7 +26,7 @@ def environment_of(file: Path) -> Environment:
     env = Environment(
         server["name"],
         [OpenEnv(server["url"], server["action"])],
-        secrets=[TOKEN_VARIABLE] if openenv_token() else [],
+        secrets=[TOKEN_VARIABLE] if len(openenv_token() or "") >= _SHORTEST_SECRET else [],
     )
     Episode._about = server["description"]
     # Each call has its own deadline, and a grade may wait for a step and then make one.

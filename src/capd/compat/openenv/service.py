@@ -1,6 +1,7 @@
 """One session's episode on an OpenEnv server, behind the Tools service."""
 
 import asyncio
+import contextlib
 import json
 import math
 import time
@@ -116,9 +117,10 @@ class OpenEnvService(Service):
         self._done = bool(data.get("done"))
         self._tools = {actions.STEP: actions.step_tool(self._action)}
         if actions.may_list_tools(self._action) and not self._done:
-            listing = await self._ask("step", {"type": "list_tools"})
-            if tools := actions.listed_tools(listing.get("observation")):
-                self._tools, self._mcp = tools, True
+            with contextlib.suppress(Refusal):  # it only looked like MCP's
+                listing = await self._ask("step", {"type": "list_tools"})
+                if tools := actions.listed_tools(listing.get("observation")):
+                    self._tools, self._mcp = tools, True
         first = data.get("observation")
         if self._mcp and isinstance(first, dict):
             first = {key: value for key, value in first.items() if key != "tools"}
@@ -163,7 +165,7 @@ class OpenEnvService(Service):
             size = len(json.dumps(action, ensure_ascii=False, allow_nan=False).encode())
             if size > _MOST_ACTION_BYTES:
                 raise ValueError(f"it is larger than {_MOST_ACTION_BYTES >> 20} MiB")
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise Refusal(Code.INVALID_JSON, f"It cannot be sent: {error}.") from None
         data = await self._ask("step", action)
         if (reward := data.get("reward")) is not None:
