@@ -63,6 +63,8 @@ async def test_the_workbench_plays_in_namespaces(image, workbench, tmp_path):
         async with daemon.session() as s:
             assert (await s.shell.run("ls -d /env /capd")).stdout == ""
             assert (await s.shell.run("touch /usr/bin/mine /etc/mine")).exit_code == 0
+            async with s.fork() as child:
+                assert (await child.shell.run("ls /usr/bin/mine")).exit_code == 0
             assert (await s.robot.reset())["image.front"].std() > 10
 
 
