@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import errno
 import logging
+import resource
 import time
 from collections.abc import (
     AsyncGenerator,
@@ -193,6 +195,9 @@ class _Recording:
             failure = error
         elif isinstance(error, asyncio.CancelledError | GeneratorExit):
             failure = call.cancellation()
+        elif isinstance(error, OSError) and error.errno == errno.EMFILE:
+            failure = _out_of_descriptors()
+            _log.warning("%s failed. %s", call.route.name, failure)
         elif error is not None:
             _log.error("%s failed.", call.route.name, exc_info=error)
             failure = errors.InternalError(f"{call.route.name} failed: {blame.describe(error)}")
@@ -202,6 +207,15 @@ class _Recording:
             self._watcher.ended(call, time.monotonic() - self._entry.began, self.response, failure)
         if failure is not error and isinstance(error, Exception) and failure:
             raise failure from None
+
+
+def _out_of_descriptors() -> errors.Error:
+    """Not a plain `LimitExceeded`, which would be held against the agent."""
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return errors.DaemonFull(
+        f"The daemon has run out of file descriptors: it may have {limit}. Run fewer sessions at "
+        "once, or start it with a higher hard limit (ulimit -Hn, or Docker's --ulimit nofile=)."
+    )
 
 
 def _for_trace(servicer: object, response: Message | Encoded) -> Message | Encoded:
