@@ -59,7 +59,7 @@ class Trial:
             await self._strike()
             before = await self._first_sitting_ends()
             if self.daemon and self.daemon.returncode is not None:
-                await self._no_process_is_left()
+                await self._nothing_is_left()
                 await self._serve()  # on the same port
             await self._resume(before)
             on_quiet()
@@ -67,10 +67,7 @@ class Trial:
                 await self._daemon_is_as_it_was()
                 self.daemon.terminate()
                 require(await _exit(self.daemon) == 0, "the daemon failed when it was stopped")
-        await self._no_process_is_left()
-        left = [*self.temporary.iterdir(), *leftovers.mounts_in(self.folder)]
-        left += [folder for folder in self.cgroups if folder.exists()]
-        require(not left, f"left behind: {', '.join(map(str, left))}")
+        await self._nothing_is_left()
         for log in self.folder.glob("*.log"):
             require("Traceback" not in log.read_text(), f"{log.name} has a traceback")
 
@@ -186,7 +183,7 @@ class Trial:
         if self.fault.where == "tunnel" and self.journal("error"):
             require("The tunnel to 8000 closed: The daemon" in log, "no reason was logged")
         if not self.daemon:
-            await self._no_process_is_left()
+            await self._nothing_is_left()
         return graded
 
     def _what_was_told(self, episodes, log):
@@ -234,11 +231,14 @@ class Trial:
 
         await until_none(gained, _IDLE_SECONDS, "the idle daemon has gained")
 
-    async def _no_process_is_left(self):
-        async def left():
+    async def _nothing_is_left(self):
+        async def running():
             return names(self.processes())
 
-        await until_none(left, 30, "processes are left")
+        await until_none(running, 30, "processes are left")
+        left = [*self.temporary.iterdir(), *leftovers.mounts_in(self.folder)]
+        left += [folder for folder in self.cgroups if folder.exists()]
+        require(not left, f"left behind: {', '.join(map(str, left))}")
 
 
 async def _exit(process):
