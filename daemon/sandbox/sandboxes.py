@@ -12,6 +12,7 @@ from pathlib import Path
 from capd.core.errors import (
     BadEnvironment,
     Crashed,
+    DaemonFull,
     Error,
     FileError,
     InvalidArgument,
@@ -191,7 +192,7 @@ class Sandboxes:
             raise
         except (Refused, OSError) as refusal:
             if refusal.errno in _SHORTAGES:
-                raise LimitExceeded(
+                raise DaemonFull(  # which, unlike a session's own limit, is not the agent's doing
                     f"The host has no room for another sandbox ({refusal}). Close some sessions."
                 ) from None
             raise Crashed(f"A sandbox could not be made ({refusal}).") from None
