@@ -75,6 +75,8 @@ class ShellService(FileService):
         command, timeout = checked(request.command), timeout_of(request)
         with self._onlooker.running(command):
             if request.terminal:
+                if request.terminal not in self._terminals.visible(caller.role):
+                    caller.return_steps(1)  # a restore can take a terminal from under its holder
                 terminal = self._terminals.get(request.terminal, caller.role)
                 return await terminal.run(command, request.stdin, timeout)
             return await self._launcher.run(command, request.stdin, timeout, caller.role)

@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from capd.capabilities.shell.client import ShellClient, Terminal
 from capd.capabilities.shell.result import Result
+from capd.core import errors
 from capd.harnesses.base import ToolResult
 from capd.harnesses.shell.text import MOST_CHARACTERS, clipped
 
@@ -32,13 +33,20 @@ class BashTool:
         the middle.
         """
         async with self._turn:
-            self._terminal = self._terminal or await self._shell.terminal(label="bash tool")
-            result = await self._terminal.run(command, timeout=timeout)
+            try:
+                result = await self._run(command, timeout)
+            except errors.NotFound:  # the session went back to a time before its terminal
+                self._terminal = None
+                result = await self._run(command, timeout)
         return ToolResult(_describe(result, timeout), is_error=result.exit_code != 0)
 
     async def close(self) -> None:
         if self._terminal:
             await self._terminal.close()
+
+    async def _run(self, command: str, timeout: float) -> Result:
+        self._terminal = self._terminal or await self._shell.terminal(label="bash tool")
+        return await self._terminal.run(command, timeout=timeout)
 
 
 def _describe(result: Result, timeout: float) -> str:
