@@ -22,7 +22,6 @@ from tests.runtimes.world import ENV, PREPARING, assert_whole, read, rewards, ro
 from tests.support import ROOT, eventually, living, run_cli, write_env
 
 require_inside()
-os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112 - or a loaded machine starves the actors
 pytestmark = pytest.mark.timeout(600)
 
 NODE = {"resources": NO_TPU, "object_store_memory": 100 << 20}
