@@ -18,7 +18,10 @@ from capd.daemon.session import LiveSession
 from capd.protos import daemon_pb2 as pb
 
 _MOST = 1024
-_SPARED = ("start", "grade", "checkpoint", "restore", "fork", "drop_checkpoint")
+_SPARED = (
+    *("start", "grade", "checkpoint", "restore", "fork", "drop_checkpoint"),
+    *("get_session", "read_trace", "next_question", "answer_operator", "cancel", "close"),
+)
 _IN_A_HOOK = (pb.SessionInfo.STATE_STARTING, pb.SessionInfo.STATE_GRADING)
 
 

@@ -61,9 +61,19 @@ async def _workshop(
         session.base, session.network = on.copy(), task.prepare_network
         session.play = Play(task, args, task.prepare_timeout, None)
         inputs = await _prepare(session)
+        _require_no_app(session)
         yield await session.world.sandbox(), inputs
     finally:
         await sessions.close(session, "has prepared its task")
+
+
+def _require_no_app(session: LiveSession) -> None:
+    for name, capability in session.facilities.loaded.capabilities.items():
+        if capability.kind == "app" and session.world.has_started(name):
+            raise errors.TaskError(
+                f"{session.require_play().definition.name}.prepare used the app {name!r}, whose "
+                "own files are not kept. Make them with s.shell, or use the app in setup."
+            )
 
 
 async def _prepare(session: LiveSession) -> list[str]:

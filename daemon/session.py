@@ -65,7 +65,6 @@ class LiveSession:
         self.checkpoints: dict[str, Checkpoint] = {}
         self.branching = asyncio.Lock()
         """Held to take, use or drop a checkpoint."""
-        self._made_ahead: SessionSandbox | None = None
         self.rooms: set[LiveSession] = set()
         self.play: Play | None = None
         self.operator = OperatorDesk()
@@ -217,6 +216,7 @@ class LiveSession:
         if self._clock:
             self._clock.cancel()
         self.play, self._clock = play, None
+        self.notices.clear()
         if play and play.time_left is not None:
             self.start_clock()
 
@@ -236,9 +236,11 @@ class LiveSession:
             raise errors.SessionClosed(str(self.ended))
         before, self.world = self.world, self._new_world()
         self.world.agent_has_acted = agent_has_acted
-        closing = self.world.succeed(before, saved)
+        closing = self.world.succeed(before, sandbox, saved)
+        if self.play and self.play.refusal and self.play.state != SessionInfo.STATE_STARTING:
+            self.world.defer_stop()
         closing.add_done_callback(lambda _, held=self.base: held.close())  # type: ignore[misc]
-        self.base, self._made_ahead = base, sandbox
+        self.base = base
         await (self.world.sandbox() if sandbox else asyncio.shield(closing))
 
     def start_clock(self) -> None:
@@ -276,8 +278,6 @@ class LiveSession:
         await self._stop_clock()
         await self.close_kits(*Role)
         await self.world.close()
-        if self._made_ahead:
-            await self._made_ahead.close()
         self.base.close()
         while self.checkpoints:
             await self.checkpoints.popitem()[1].close()
@@ -289,8 +289,8 @@ class LiveSession:
         opener = self._open_sandbox if self.facilities.sandboxes else None
         return SessionWorld(self.id, self.seed, self.facilities.openers, opener)
 
-    async def _open_sandbox(self) -> SessionSandbox:
-        sandbox = await self._make_sandbox()
+    async def _open_sandbox(self, made_ahead: SessionSandbox | None) -> SessionSandbox:
+        sandbox = made_ahead or await self._make_sandbox()
         sandbox.fence.tell, self.notices.fence = self.notices.tell, sandbox.fence
         try:
             await open_network(sandbox, self.network, self.facilities.isolation)
@@ -300,9 +300,6 @@ class LiveSession:
         return sandbox
 
     async def _make_sandbox(self) -> SessionSandbox:
-        if sandbox := self._made_ahead:
-            self._made_ahead = None
-            return sandbox
         if self.parent:
             return await (await self.parent.world.sandbox()).clean_room()
         assert self.facilities.sandboxes is not None

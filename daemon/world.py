@@ -27,7 +27,7 @@ class SessionWorld:
         id: str,
         seed: int,
         openers: Mapping[str, OpenService],
-        open_sandbox: Callable[[], Awaitable[SessionSandbox]] | None,
+        open_sandbox: Callable[[SessionSandbox | None], Awaitable[SessionSandbox]] | None,
     ) -> None:
         self.id = id
         self.seed = seed
@@ -39,13 +39,17 @@ class SessionWorld:
         self._starting: dict[str, asyncio.Task[Any]] = {}
         self._started: dict[str, Any] = {}
         self._saved: dict[str, Saved] = {}  # what services will take up when they start
+        self._missed_stop: set[str] = set()  # of those, the ones whose agent has been stopped
+        self._made_ahead: SessionSandbox | None = None
         self._closing_before: asyncio.Task[None] | None = None
         self._closed = False
 
-    def succeed(self, before: "SessionWorld", saved: Mapping[str, Saved]) -> "asyncio.Task[None]":
+    def succeed(
+        self, before: "SessionWorld", sandbox: SessionSandbox | None, saved: Mapping[str, Saved]
+    ) -> "asyncio.Task[None]":
         """Closes the session's last world. Nothing starts in this one until that is done."""
         self.waits, self.waiting = before.waits, before.waiting
-        self._saved = dict(saved)
+        self._made_ahead, self._saved = sandbox, dict(saved)
         self._closing_before = asyncio.create_task(before.close())
         return self._closing_before
 
@@ -55,13 +59,13 @@ class SessionWorld:
         return dict(self._saved) | {name: await part.save() for name, part in started}
 
     async def sandbox_if_used(self) -> SessionSandbox | None:
-        used = _SANDBOX in self._started or _SANDBOX in self._starting
+        used = self._made_ahead or _SANDBOX in self._started or _SANDBOX in self._starting
         return await self.sandbox() if used else None
 
     async def sandbox(self) -> SessionSandbox:
-        if self._open_sandbox is None:
+        if (open_sandbox := self._open_sandbox) is None:
             raise errors.WrongState("This environment has no sandbox. Add Shell() to it.")
-        return await self._part(_SANDBOX, self._open_sandbox)
+        return await self._part(_SANDBOX, lambda: open_sandbox(self._made_ahead))
 
     async def service(self, name: str) -> Service:
         if name not in self._openers:
@@ -71,7 +75,12 @@ class SessionWorld:
     def has_started(self, name: str) -> bool:
         return name in self._started
 
+    def defer_stop(self) -> None:
+        """Services that are yet to resume will hear that the agent's turn is over."""
+        self._missed_stop = set(self._saved)
+
     async def stop_agent(self, *, kill: bool) -> None:
+        self.defer_stop()
         for name, part in list(self._started.items()):
             if name != _SANDBOX:
                 await part.stop_agent()
@@ -91,12 +100,16 @@ class SessionWorld:
         newest_first = list(reversed(self._started))
         for name in sorted(newest_first, key=lambda name: name == _SANDBOX):
             await close_quietly(f"{name} of session {self.id}", self._started.pop(name).close())
+        if self._made_ahead:
+            await close_quietly(f"{_SANDBOX} of session {self.id}", self._made_ahead.close())
 
     async def _open_service(self, name: str) -> Service:
         service = await self._openers[name](self)
         try:
             if name in self._saved and self._saved[name].state is not None:
                 await service.load(self._saved[name].state)
+            if name in self._missed_stop:
+                await service.stop_agent()
         except BaseException:
             await close_quietly(f"{name} of session {self.id}", service.close())
             raise

@@ -6,6 +6,7 @@ import socket
 from collections.abc import AsyncIterator, Collection
 
 from capd.capabilities.desktop import launching
+from capd.capabilities.desktop.borrowed_display import BorrowedDisplay
 from capd.capabilities.desktop.display import Display
 from capd.capabilities.desktop.x11.connection import Lost
 from capd.capabilities.desktop.x11.screen import XScreen
@@ -46,7 +47,10 @@ class DesktopService(ScreenService):
         self._death = errors.Error()
 
     async def save(self) -> Saved:
-        return Saved(self.save_views(), lacks="its windows and their programs, so it starts empty")
+        lacks = "its windows and their programs, so it starts empty"
+        if isinstance(self._display, BorrowedDisplay):
+            lacks = f"all that is on the display {self._display.name}, which stays as it is"
+        return Saved(self.save_views(), lacks=lacks)
 
     async def load(self, state: list[bytes]) -> None:
         self.load_views(state)

@@ -1,7 +1,9 @@
 """A terminal: one bash after another, each taking over the state of the last."""
 
 import asyncio
+import contextlib
 import os
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -15,6 +17,8 @@ from capd.core.role import Role
 from capd.protos import shell_pb2 as pb
 
 _MOST_STATE_BYTES = 8 << 20
+_STATE_END = b"o xtrace\n"  # the last line of `set +o`
+_WRITING_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Terminal:
         self._bash: Bash | None = None
         self._state: int | None = None  # a file in memory, which only bash reads and writes
         self._status = 0
+        self._latest = self._answered = b""  # the marks that commands leave in the state
         self._turn = asyncio.Lock()
         self._closed = False
 
@@ -53,11 +58,11 @@ class Terminal:
 
     async def save(self) -> SavedTerminal:
         """As it is or, while a command runs, as it was before that."""
-        if not self._turn.locked():
-            async with self._turn:
-                if self._bash and self._bash.alive:
-                    await self._bash.catch_up()
-        state = None if self._state is None else os.pread(self._state, _MOST_STATE_BYTES, 0)
+        is_busy = self._turn.locked()
+        async with contextlib.nullcontext() if is_busy else self._turn:
+            if not is_busy and self._bash and self._bash.alive:
+                await self._bash.catch_up()
+            state = await self._read_state(_WRITING_SECONDS if is_busy else 0)
         return SavedTerminal(self._role, self._env, self.label, self._home, state, self._status)
 
     async def start_in(self, cwd: str) -> None:
@@ -109,12 +114,32 @@ class Terminal:
         if bash is None:
             message = f"The terminal cannot start: {BASH} is missing or broken.\n"
             return pb.RunResult(exit_code=127, stderr=message.encode(), restarted=restarted)
-        result = await bash.run(script, stdin, timeout)
+        self._latest = b"%d" % time.monotonic_ns()
+        try:
+            result = await bash.run(b"__capd_mark=%b; %b" % (self._latest, script), stdin, timeout)
+        finally:
+            self._answered = self._latest
         self._require_open()
         result.restarted = restarted or not bash.alive
         if not bash.alive:
             self._drop_bash()
         return result
+
+    async def _read_state(self, patience: float) -> bytes | None:
+        """Bash writes it after a command's answer, so it may be old or half written."""
+        deadline = time.monotonic() + patience
+        while self._state is not None:
+            state = os.pread(self._state, _MOST_STATE_BYTES, 0)
+            is_due = self._bash and self._bash.alive and self._answered
+            is_new = self._answered in state or self._latest in state
+            if (
+                not is_due
+                or (is_new and state.endswith(_STATE_END))
+                or time.monotonic() >= deadline
+            ):
+                return state
+            await asyncio.sleep(0.005)
+        return None
 
     async def _start(self) -> Bash | None:
         if self._state is not None:
@@ -128,7 +153,7 @@ class Terminal:
     def _drop_bash(self) -> None:
         if self._bash:
             self._bash.release()
-            self._bash = None
+            self._bash, self._answered = None, b""
 
     def _require_open(self) -> None:
         if self._closed:

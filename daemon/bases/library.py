@@ -8,7 +8,10 @@ import sys
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from typing import Any, TypeAlias
 
+import msgspec
+
 from capd.core import errors
+from capd.core.arguments import as_json
 from capd.daemon.bases import code_stamp, rootfs, stamps
 from capd.daemon.bases.cache import Cache, Entry
 from capd.daemon.bases.held import Held
@@ -16,6 +19,7 @@ from capd.daemon.sandbox import Base, Sandboxes, SessionSandbox
 from capd.daemon.sandbox.orders import Prepared
 from capd.environment.environment import TaskDefinition
 from capd.environment.loading import LoadedEnvironment
+from capd.environment.task import arguments_of
 
 Workshop: TypeAlias = Callable[
     [TaskDefinition, dict[str, Any], Held],
@@ -64,7 +68,7 @@ class Library:
         """Stands for a task's code and arguments."""
         if task.name not in self._stamps:
             self._stamps[task.name] = await asyncio.to_thread(self._stamp, task)
-        return stamps.digest(self._stamps[task.name], json.dumps(args, sort_keys=True))
+        return stamps.digest(self._stamps[task.name], _canonical(task, args))
 
     async def close(self) -> None:
         for finding in list(self._finding.values()):
@@ -152,6 +156,14 @@ class Library:
             str(folder),
             self._user,
         )
+
+
+def _canonical(task: TaskDefinition, args: Mapping[str, Any]) -> str:
+    """The same in every process, though a set's members come in the order of their hashes."""
+    with contextlib.suppress(TypeError):  # they cannot be sorted
+        checked = arguments_of(task.cls).check(dict(args))
+        args = msgspec.to_builtins(checked, enc_hook=as_json, order="deterministic")
+    return json.dumps(args, sort_keys=True)
 
 
 def _name(key: str, system: str, inputs: Sequence[str]) -> str:

@@ -9,7 +9,7 @@ ROBOTS = """
 import os
 import capd
 from capd.capabilities import Robot
-from capd.capabilities.robot import Backend, Box, Outcome, RobotSpec
+from capd.capabilities.robot import Backend, Box, Outcome, RobotSpec, Safety
 
 class Noisy(Backend):
     def spec(self):
@@ -26,6 +26,8 @@ class Noisy(Backend):
 
 env = capd.Environment("robots", [
     Robot.sim("so101", scene="pick_place", cameras=["front"], name="arm"),
+    Robot.sim("so101", scene="handover", cameras=[], name="pair"),
+    Robot.sim("so101", cameras=[], safety=Safety(max_speed=0.5), name="careful"),
     Robot.gym("Pendulum-v1", name="pendulum"),
     Robot(Noisy, name="noisy"),
 ])
@@ -35,7 +37,21 @@ import capd
 from capd.capabilities import App, Browser, Desktop, Shell
 
 app = App("echo started >> starts; exec python3 -m http.server 8000", port=8000)
-env = capd.Environment("screens", [Shell(), app, Browser(), Desktop()])
+env = capd.Environment("screens", [Shell(), app, Browser(evaluate=False), Desktop()])
+
+@env.task
+class Look(capd.Task):
+    async def setup(self, s):
+        return "Go."
+
+    async def grade(self, s, answer):
+        await s.browser.switch_tab(99)
+        return 1
+
+@env.task
+class Seed(Look):
+    async def prepare(self, s):
+        await s.app.run("touch database")
 """
 DATABASE = """async (write) => {
   const done = request => new Promise(ok => { request.onsuccess = () => ok(request.result); });
@@ -53,6 +69,11 @@ DATABASE = """async (write) => {
 @pytest.fixture(scope="module")
 async def robots(serve):
     return await serve(ROBOTS)
+
+
+@pytest.fixture(scope="module")
+async def screens(serve):
+    return await serve(SCREENS)
 
 
 def exactly(value):
@@ -73,7 +94,10 @@ async def trajectory(robot, actions, cameras):
 
 @pytest.mark.parametrize(
     ("name", "options", "cameras"),
-    [("arm", None, []), ("arm", {"randomize": True}, ["front"]), ("pendulum", None, [])],
+    [
+        ("arm", {"randomize": True}, ["front"]),
+        *((name, None, []) for name in ("arm", "pair", "careful", "pendulum")),
+    ],
 )
 async def test_a_forked_simulation_agrees_with_its_parent_bit_for_bit(
     robots, name, options, cameras
@@ -101,8 +125,15 @@ async def test_a_backend_that_does_not_repeat_itself_is_not_passed_off_as_a_copy
                 await child["noisy"].observe()
 
 
-async def test_a_browser_an_app_and_a_desktop_come_back(serve):
-    async with (await serve(SCREENS)).session() as s:
+async def test_what_prepare_leaves_in_an_app_is_not_lost_in_silence(screens):
+    async with screens.session() as s:
+        with pytest.raises(capd.TaskError, match="used the app 'app'"):
+            await s.start("seed")
+
+
+async def test_a_browser_an_app_and_a_desktop_come_back(screens):
+    async with screens.session() as s:
+        await s.start("look")
         await s.app.run(
             "echo '<title>One</title>' > one.html; echo '<title>Two</title>' > two.html"
         )
@@ -130,3 +161,5 @@ async def test_a_browser_an_app_and_a_desktop_come_back(serve):
         assert (await s.app.run("cat starts")).stdout == "started\n" * 2
         assert (await s.desktop.screenshot()).width == 1280
         assert (await s.desktop.launch(["xterm"])).id
+        async with s.fork() as child:  # a missing tab is the agent's doing there too, not an error
+            assert (await child.grade()).reward == (await s.grade()).reward == 0

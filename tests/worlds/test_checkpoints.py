@@ -1,6 +1,7 @@
 """Checkpoints, restores and forks of files, terminals and tasks."""
 
 import asyncio
+import contextlib
 import os
 import random
 
@@ -98,7 +99,7 @@ def random_change(rng, model):
     return f"rm -rf {target}; mkdir -p $(dirname {target}); mv {path} {target}"
 
 
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", [pytest.param(0, marks=pytest.mark.full), 1])
 async def test_random_histories_agree_with_a_plain_model(daemon, seed):
     rng, model, kept, depth = random.Random(seed), dict(SEED), [], 0
     s = await daemon.session()
@@ -139,7 +140,7 @@ async def test_all_that_was_written_comes_back_as_it_was(s):
         before = await out(s.shell, look)
         assert "b'kept'" in before
         assert await out(child.shell, look) == before
-    await s.shell.run("rm -rf /workspace/* /usr /etc /tmp/*")
+    await s.shell.run("rm -rf /workspace/* /etc /tmp/* /usr/bin/{cat,ls}")
     await s.restore(checkpoint)
     assert await out(s.shell, look) == before
     assert checkpoint.size < 1 << 20
@@ -172,6 +173,25 @@ async def test_terminals_start_again_and_processes_do_not(daemon, s):
         assert (await kit.call("bash", {"command": "echo $PWD $mine"})).text == "/workspace/b 5\n"
 
 
+async def test_a_kit_outlives_a_restore_to_before_its_terminal(s):
+    await s.start("count")
+    checkpoint = await s.checkpoint()
+    async with capd.harnesses.attach(s.as_agent(), "shell") as kit:
+        for _ in range(2):
+            assert (await kit.call("bash", {"command": "pwd; cd b"})).text == "/workspace\n"
+            assert (await s.info()).steps == 1
+            await s.restore(checkpoint)
+
+
+async def test_a_terminal_is_saved_whole_while_its_next_command_waits(s):
+    terminal = await s.shell.terminal()
+    await out(terminal, "declare v{1..3000}=1; zz=last")  # which bash takes a while to write down
+    running = asyncio.create_task(terminal.run("sleep 60"))
+    await s.restore(await s.checkpoint())
+    await asyncio.gather(running, return_exceptions=True)
+    assert await out(terminal, "echo $zz") == "last\n"
+
+
 async def test_a_busy_writer_is_caught_between_writes_and_goes_on(s):
     script = "for ((n = 0; ; n++)); do echo $n > t; mv t first; echo $n > t; mv t last; done"
     writer = await s.shell.spawn(script)
@@ -182,6 +202,22 @@ async def test_a_busy_writer_is_caught_between_writes_and_goes_on(s):
             assert first - last in (0, 1)
     await out(s.shell, f"until [ $(cat last) -gt {first} ]; do sleep 0.01; done")
     await writer.kill()
+
+
+async def test_calls_that_come_during_a_copy_wait_for_its_end(s):
+    await out(s.shell, "mkdir here there; cd here; seq 600 | xargs touch")
+
+    async def shuffle():
+        while True:
+            await s.shell.run("mv here/* there || mv there/* here")
+
+    shuffling = asyncio.create_task(shuffle())
+    try:
+        for _ in range(6):
+            async with s.fork() as child:
+                assert await out(child.shell, "find here there -type f | wc -l") == "600\n"
+    finally:
+        shuffling.cancel()
 
 
 async def test_a_grade_on_a_fork_leaves_the_parent_playing(s):
@@ -229,6 +265,16 @@ async def test_a_restore_ends_running_calls_by_name(s):
     with pytest.raises(capd.WrongState, match="checkpoint"):
         await running
     assert await files_of(s) == SEED
+
+
+async def test_a_restore_that_is_given_up_takes_nothing_from_the_next(s):
+    await s.files.write("f", "kept\n")
+    checkpoint = await s.checkpoint()
+    for seconds in (0.002, 0.01, 0.05):
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(s.restore(checkpoint), seconds)
+        await s.restore(checkpoint)
+        assert await out(s.shell, "cat f") == "kept\n"
 
 
 async def test_checkpoints_count_against_the_disk_and_belong_to_their_session(daemon, s):

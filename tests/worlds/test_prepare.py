@@ -24,8 +24,12 @@ def greeting():
 @env.task(prepare_timeout=60)
 class Build(capd.Task):
     size: int = 1
+    tags: frozenset[str] = frozenset("abcdef")  # in another order in every process
 
     async def prepare(self, s):
+        import helper
+
+        await s.files.write("/opt/helped", helper.WORD)
         with open(HERE / "builds", "a") as log:
             print(self.size, file=log)
         await s.files.upload(HERE / "data.txt", "data.txt")
@@ -54,6 +58,7 @@ class Other(capd.Task):
 def env(tmp_path, cache):
     (folder := tmp_path / "env").mkdir()
     (folder / "data.txt").write_text("data\n")
+    (folder / "helper.py").write_text('WORD = ""')
     return write_env(folder, ENVIRONMENT)
 
 
@@ -91,13 +96,16 @@ async def test_a_build_lasts_until_its_code_or_its_inputs_change(env):
     async def after(file, old, new):
         file.write_text(file.read_text().replace(old, new))
         async with capd.launch(env) as daemon:
-            return await look(daemon, "cat /opt/said data.txt"), len(builds(env))
+            if not old:
+                await look(daemon, size=2)  # its process has imported the helper by the next
+            return await look(daemon, "cat /opt/said data.txt /opt/helped"), builds(env).count("1")
 
     assert await after(env, "", "") == ("hello\ndata\n", 1)
     other = '# A comment.\n        return "Another task changes."'
     assert await after(env, 'return "Nothing is prepared."', other) == ("hello\ndata\n", 1)
     assert await after(env, '"hello"', '"goodbye"') == ("goodbye\ndata\n", 2)
     assert await after(env.with_name("data.txt"), "data", "more") == ("goodbye\nmore\n", 3)
+    assert await after(env.with_name("helper.py"), '""', '"!"') == ("goodbye\nmore\n!", 4)
 
 
 async def test_a_failed_build_is_an_error_for_all_and_is_not_kept(env, cache):
@@ -128,12 +136,10 @@ async def test_the_cache_keeps_to_its_size_and_spares_what_is_in_use(env, cache,
         assert (await held.grade()).reward == 1
 
 
-async def test_without_namespaces_each_session_prepares_for_itself(tmp_path, cache):
-    source = ENVIRONMENT.replace("; echo {greeting()} > /opt/said", "").replace(
-        "; rm /usr/bin/tac; sleep 600 &", ""
-    )
-    (tmp_path / "data.txt").write_text("data\n")
-    async with capd.launch(env := write_env(tmp_path, source), unisolated=True) as daemon:
+async def test_without_namespaces_each_session_prepares_for_itself(env):
+    source = env.read_text().replace("; rm /usr/bin/tac; sleep 600 &", "")
+    env.write_text(source.replace("/opt/", ""))
+    async with capd.launch(env, unisolated=True) as daemon:
         assert [await look(daemon, "cat ~/note") for _ in range(2)] == ["home\n"] * 2
         assert builds(env) == ["1", "1"]
         async with daemon.session() as s:

@@ -12,7 +12,7 @@ _OLD_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 _OVERLAYS = "user.overlay."
 _OPAQUE = "user.overlay.opaque"  # marks a folder that has replaced a seeded one
-_CHANGED_MEANWHILE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENXIO, errno.EINVAL)
+_CHANGED_MEANWHILE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENXIO)
 
 
 def copy_contents(
@@ -50,8 +50,11 @@ class _Copier:
                 if prefix + name not in self._skipped:
                     self._copy(name, source, target, prefix + name, depth)
             except OSError as error:
-                if error.errno not in _CHANGED_MEANWHILE:
-                    raise
+                if error.errno in _CHANGED_MEANWHILE:
+                    continue
+                if error.strerror == os.strerror(error.errno or 0):
+                    error.strerror = f"{error.strerror}, at {prefix + name!r:.200}"
+                raise
 
     def _copy(self, name: str, source: int, target: int, path: str, depth: int) -> None:
         info = os.lstat(name, dir_fd=source)
@@ -90,7 +93,13 @@ class _Copier:
     def _copy_special(self, name: str, info: os.stat_result, source: int, target: int) -> None:
         kind = stat.S_IFMT(info.st_mode)
         if kind == stat.S_IFLNK:
-            os.symlink(os.readlink(name, dir_fd=source), name, dir_fd=target)
+            try:
+                leads_to = os.readlink(name, dir_fd=source)
+            except OSError as error:
+                if error.errno == errno.EINVAL:  # it is a link no more
+                    return
+                raise
+            os.symlink(leads_to, name, dir_fd=target)
         elif info.st_rdev == 0:  # a FIFO, a socket or a whiteout
             try:
                 os.mknod(name, kind | 0o600, dir_fd=target)
@@ -127,12 +136,17 @@ def _open(name: str, info: os.stat_result, folder: int) -> tuple[int, bool]:
 
 def _copy_attributes(old: int, new: int) -> None:
     try:
-        for name in os.listxattr(old):
+        names = os.listxattr(old)
+    except OSError:
+        return
+    for name in names:
+        try:
             if name == _OPAQUE or (name.startswith("user.") and not name.startswith(_OVERLAYS)):
                 os.setxattr(new, name, os.getxattr(old, name))
-    except OSError as error:
-        if error.errno == errno.ENOSPC:
-            raise
+        except OSError as error:
+            # Without the mark, what was deleted from the folder would be back.
+            if error.errno == errno.ENOSPC or (name == _OPAQUE and error.errno != errno.ENODATA):
+                raise
 
 
 def _white_out_on_overlay(name: str, folder: int) -> None:

@@ -30,7 +30,8 @@ def make(size: int) -> tuple[int, int]:
 
 
 def copy_files(source: int, target: int) -> int:
-    return copy_contents(source, target, skipped=_AFRESH)
+    borrowed = {part_name(WORKSPACE)} if _shares_workspace(source) else set()
+    return copy_contents(source, target, skipped=_AFRESH | borrowed)
 
 
 def keep(files: int, size: int, user: tuple[int, int]) -> int:
@@ -45,6 +46,14 @@ def keep(files: int, size: int, user: tuple[int, int]) -> int:
 def store(files: int, folder: int, user: tuple[int, int]) -> int:
     _take_rights(user)
     return copy_files(files, folder)
+
+
+def _shares_workspace(files: int) -> bool:
+    """Whether it is a sidecar's, with its session's /workspace mounted in place of its own."""
+    try:
+        return os.lstat(part_name(WORKSPACE), dir_fd=files).st_dev != os.fstat(files).st_dev
+    except PermissionError:  # some kernels seal what was covered in a detached mount
+        return True
 
 
 def _take_rights(user: tuple[int, int]) -> None:
