@@ -15,6 +15,7 @@ from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus
 
 import capd
+from capd.core import errors
 from tests.openenv.serving import ENV, served
 from tests.support import eventually, run_cli
 
@@ -38,7 +39,10 @@ async def _no_session_is_left(daemon):
     yield
 
     async def is_empty():
-        return not await daemon.sessions()
+        """A session that is closing is no longer listed, but still has its place."""
+        with contextlib.suppress(errors.DaemonFull):
+            async with daemon.session(), daemon.session():
+                return True
 
     await eventually(is_empty)
 
@@ -173,9 +177,11 @@ async def test_a_web_page_cannot_drive_it(url):
         with pytest.raises(InvalidStatus, match="403"):
             async with client(url, origin=origin):
                 pass
-    with socket.create_connection(("127.0.0.1", urlsplit(url).port)) as ours:
-        with pytest.raises(InvalidStatus, match="403"):
-            await connect("ws://rebound.example/ws", sock=ours, origin="http://rebound.example")
+    with (
+        socket.create_connection(("127.0.0.1", urlsplit(url).port)) as ours,
+        pytest.raises(InvalidStatus, match="403"),
+    ):
+        await connect("ws://rebound.example/ws", sock=ours, origin="http://rebound.example")
 
 
 def test_it_refuses_a_wrong_address(url, tmp_path):

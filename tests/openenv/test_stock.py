@@ -54,7 +54,8 @@ def start(tmp_path_factory):
 def url(start):
     with start("servers.py") as process:
         try:
-            assert (url := process.stdout.readline().strip())
+            url = process.stdout.readline().strip()
+            assert url
             yield url
         finally:
             process.kill()
