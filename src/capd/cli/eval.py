@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "target",
         nargs="+",
         metavar="TARGET",
-        help="an environment file, image:NAME, or one or more daemons' URLs ($CAPD_TOKEN)",
+        help="an environment file, image:NAME, openenv:URL, or daemons' URLs ($CAPD_TOKEN)",
     )
     add(
         "--agent",
