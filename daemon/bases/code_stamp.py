@@ -22,7 +22,7 @@ from typing import Any
 from capd.daemon.bases.stamps import digest
 
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
-_PLAIN = (
+_PLAIN: tuple[type, ...] = (
     *(str, bytes, bytearray, numbers.Number, type(None), PurePath, range),
     *(datetime.date, datetime.time, datetime.timedelta, uuid.UUID),
 )
@@ -140,7 +140,7 @@ def _of_array(array: Any) -> Iterator[object]:
 
 
 def _settings_of(value: object) -> dict[str, object]:
-    """What a library's object, such as a template, shows as plain data. The rest is its workings."""
+    """What a library's object, such as a template, shows as plain data."""
     slots = (name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ()))
     names = sorted({*getattr(value, "__dict__", ()), *slots})
     shown = {name: getattr(value, name, None) for name in names if not name.startswith("_")}
