@@ -33,7 +33,7 @@ class Program:
         self._failure: errors.Crashed | errors.Wrecked | None = None
         self._settled = asyncio.Event()  # it is ready, or has failed
         self._restarting = asyncio.Lock()
-        self._has_served = False
+        self.has_served = False
         self._life = asyncio.create_task(self._live())
 
     async def settle(self) -> None:
@@ -96,7 +96,7 @@ class Program:
                 [exiting, checking], timeout=recipe.ready_timeout, return_when="FIRST_COMPLETED"
             )
             # Until it has served, only shared files let the agent have a hand in it.
-            within_reach = recipe.shared or self._has_served
+            within_reach = recipe.shared or self.has_served
             if exiting.done():
                 advice = "" if exiting.result() else " (it must stay in the foreground)"
                 ending = _describe(exiting.result())
@@ -106,7 +106,7 @@ class Program:
                 self._fail(f"was not ready in {deadline}: {readiness.obstacle}", within_reach)
             else:
                 checking.result()
-                self._has_served = True
+                self.has_served = True
                 self._settled.set()
                 code = await exiting
                 # No request sends SIGKILL: that takes the host, or code that the agent can edit.

@@ -49,7 +49,14 @@ class AppService(FileService):
 
     async def save(self) -> Saved:
         await self._program.settle()
-        return Saved(holds="its files, from which it starts again", lacks="its memory and its log")
+        return Saved(
+            self._program.has_served,
+            holds="its files, from which it starts again",
+            lacks="its memory and its log",
+        )
+
+    async def load(self, state: bool) -> None:
+        self._program.has_served = state  # so its files may be the agent's doing
 
     async def close(self) -> None:
         await self._program.close()

@@ -36,7 +36,8 @@ SCREENS = """
 import capd
 from capd.capabilities import App, Browser, Desktop, Shell
 
-app = App("echo started >> starts; exec python3 -m http.server 8000", port=8000)
+command = "echo started >> starts; [ ! -e corrupt ] && exec python3 -m http.server 8000"
+app = App(command, port=8000)
 env = capd.Environment("screens", [Shell(), app, Browser(evaluate=False), Desktop()])
 
 @env.task
@@ -129,6 +130,16 @@ async def test_what_prepare_leaves_in_an_app_is_not_lost_in_silence(screens):
     async with screens.session() as s:
         with pytest.raises(capd.TaskError, match="used the app 'app'"):
             await s.start("seed")
+
+
+async def test_an_app_that_the_agent_left_unable_to_start_is_not_our_fault(screens):
+    async with screens.session() as s:
+        await s.start("look")
+        await s.app.run("touch corrupt")
+        await s.as_agent().shell.run("true")
+        async with s.fork() as child:
+            with pytest.raises(capd.Error, match="After the agent had acted"):
+                await child.app.run("true")
 
 
 async def test_a_browser_an_app_and_a_desktop_come_back(screens):
