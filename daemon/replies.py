@@ -16,7 +16,8 @@ _KEPT_IDS = 16_384
 
 
 class Replies:
-    def __init__(self) -> None:
+    def __init__(self, kept_ids: int = _KEPT_IDS) -> None:
+        self._kept_ids = kept_ids
         self._outcomes: dict[str, tuple[int, Outcome]] = {}
         self._finished: deque[tuple[str, int]] = deque()
         self._bytes = 0
@@ -63,5 +64,5 @@ class Replies:
     def _spend(self, request_id: str) -> None:
         self._spent.add(request_id)
         self._spent_order.append(request_id)
-        if len(self._spent_order) > _KEPT_IDS:
+        if len(self._spent_order) > self._kept_ids:
             self._spent.discard(self._spent_order.popleft())

@@ -33,7 +33,8 @@ _RESPONSE = daemon_pb2.Reply.RESPONSE_FIELD_NUMBER
 class Wire(grpc.GenericRpcHandler):
     def __init__(self, router: Router) -> None:
         self._router = router
-        self._replies = Replies()  # of the calls that belong to no session
+        # Of the calls that belong to no session. It lasts as long as the daemon, so it is small.
+        self._replies = Replies(kept_ids=512)
         self._holds = Holds()
         self._streams = Streams(router)
         self._handlers: dict[str, Any] = {}

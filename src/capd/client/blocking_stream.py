@@ -8,7 +8,7 @@ from typing import Any
 
 import grpc
 
-from capd.client.line import Line, is_silence, patience_after_silence
+from capd.client.line import Line, patience_after_silence
 from capd.client.resuming import STREAM, Attempts
 from capd.core import errors
 from capd.core.ledger import END, LEAVE, Ledger, framed, parse_frame
@@ -86,7 +86,7 @@ class BlockingStream:
         try:
             while True:
                 heard, cause = self._exchange()
-                if heard and is_silence(cause):
+                if heard and self._line.is_silence(cause):
                     self._line.fell_silent()
                     give_up = time.monotonic() + patience_after_silence(self._patience)
                 elif heard:

@@ -39,6 +39,10 @@ class LoopChannel:
     def open_lane(self) -> Any:
         return self.channel.stream_stream("/capd.v1.Daemon/Calls")
 
+    def heard(self) -> None:
+        self.line.heard()
+        self.vigil.heard()
+
     async def _live(self) -> None:
         with contextlib.suppress(asyncio.CancelledError):
             await self.closing.wait()

@@ -15,7 +15,7 @@ from google.protobuf.message import Message
 from capd.client.channels import Channels, LoopChannel
 from capd.client.dialling import Dial
 from capd.client.grpc_calls import Lane, is_cancelling, write
-from capd.client.line import is_silence, patience_after_silence
+from capd.client.line import patience_after_silence
 from capd.client.loop_stream import LoopStream
 from capd.client.resuming import MAX_DROPS
 from capd.core import errors
@@ -172,7 +172,7 @@ class Connection:
             except errors.Unavailable as error:
                 here.idle.clear()
                 drops += 1
-                if here.vigil.has_given_up and is_silence(str(error)):
+                if here.vigil.has_given_up and here.line.is_silence(str(error)):
                     raise self._silence() from None
                 if not self._reached or drops > MAX_DROPS or here.vigil.has_given_up:
                     raise
@@ -180,7 +180,7 @@ class Connection:
 
     async def reconnect(self, here: LoopChannel, drop: errors.Error) -> None:
         patience = self.dial.patience
-        if self.dial.remote and is_silence(str(drop)):
+        if self.dial.remote and here.line.is_silence(str(drop)):
             here.line.fell_silent()
             patience, drop = patience_after_silence(patience), self._silence()
         await asyncio.sleep(0.01)  # the channel learns of a drop after its calls do
@@ -206,7 +206,7 @@ class Connection:
         if not isinstance(reply, bytes):
             raise self.unavailable("it ended the stream")
         self._reached = True
-        here.vigil.heard()
+        here.heard()
         if len(here.idle) < _MAX_IDLE_LANES:
             here.idle.append(lane)
         else:

@@ -23,11 +23,7 @@ _SAME_DROP_SECONDS = 1.0  # every call on a connection reports its end
 _IN_A_ROW_SECONDS = 10.0
 _PATIENT_SECONDS = 300.0
 _SILENCE = re.compile(r"(ping|keepalive)[a-z ]* timeout|Connection timed out", re.IGNORECASE)
-
-
-def is_silence(cause: str) -> bool:
-    """Whether gRPC's words for a drop say that its pings went unanswered."""
-    return bool(_SILENCE.search(cause))
+_UNKNOWN = "Internal error from Core"  # all that grpc.aio says when a drop fails a write
 
 
 def patience_after_silence(patience: float) -> float:
@@ -40,11 +36,20 @@ class Line(Generic[Channel]):
         self._open = open_channel
         self.opened = [open_channel(_QUICK if dial.remote else {})]
         """For its owner to close."""
-        self._silent_at = self._patient_until = -math.inf
+        self._heard_at = self._silent_at = self._patient_until = -math.inf
 
     @property
     def channel(self) -> Channel:
         return self.opened[1 if time.monotonic() < self._patient_until else 0]
+
+    def heard(self) -> None:
+        self._heard_at = time.monotonic()
+
+    def is_silence(self, cause: str) -> bool:
+        """Whether a drop, in gRPC's words, came of pings that went unanswered."""
+        if _UNKNOWN in cause:
+            return time.monotonic() - self._heard_at > _SAME_DROP_SECONDS
+        return bool(_SILENCE.search(cause))
 
     def fell_silent(self) -> None:
         now = time.monotonic()

@@ -87,7 +87,7 @@ class LoopStream:
         try:
             while (data := await call.read()) is not grpc.aio.EOF:
                 self._attempts.answered = True
-                self._here.vigil.heard()
+                self._here.heard()
                 self._ledger.receive(parse_frame(data), len(data))
                 if self._ledger.heard_end:
                     self._ledger.leave()
