@@ -11,8 +11,9 @@ from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from capd.core import errors, json_text
+from capd.core.limits import Limits, in_units
 from capd.core.role import Role
-from capd.daemon.sandbox.fence import Fence, describe_limit
+from capd.daemon.sandbox.fence import Fence
 from capd.protos.shell_pb2 import ExecOutput, RunResult
 
 if TYPE_CHECKING:
@@ -80,6 +81,14 @@ class Notices:
         """Setup, the agent and the grader each hear only of their own time."""
         self._waiting.clear()
         self._dropped.clear()
+        self._last_kill = ""
+
+    async def require_no_kill(self) -> None:
+        """A world that lost a process before the agent's turn is not the task's to be graded on."""
+        if self.fence:
+            await self.fence.check()
+        if self._last_kill:
+            raise errors.TaskError(f"The task's setup needs more memory. {self._last_kill}")
 
     async def explain(self, serving: Awaitable[T], role: Role) -> T:
         """Awaits a call in the sandbox, and adds what its caller has yet to hear."""
@@ -122,19 +131,15 @@ class Notices:
         await self.fence.check()
         self._checked = time.monotonic()
         told = set(self._waiting.get(role, {}).values())
-        for subject in subjects:
-            if (
-                subject in told
-                or subject not in self.fence.kept
-                or not _CLUES[subject].search(said)
-            ):
+        for clue in subjects:
+            subject = "disk" if clue == "file" else clue
+            if subject in told or clue not in self.fence.kept or not _CLUES[clue].search(said):
                 continue
             if subject == "network":
                 why = _NOT_DIRECTLY if self.fence.variables else _CLOSED
                 self.tell(subject, errors.PermissionDenied(why))
             else:
-                reached = errors.LimitExceeded(describe_limit(subject, self.fence.limits))
-                self.tell("disk" if subject == "file" else subject, reached)
+                self.tell(subject, errors.LimitExceeded(_suspicion(clue, self.fence.limits)))
 
     def _take(self, role: Role) -> list[str]:
         notes = list(self._waiting.pop(role, ()))
@@ -153,6 +158,19 @@ class Notices:
         if count <= _MOST_TRACED:
             session = self._session
             session.trace.record_notice(subject, type(error)(text), session.parent is not None)
+
+
+def _suspicion(clue: str, limits: Limits) -> str:
+    """It claims no more than is known: the words may come from a log, or from /dev/full."""
+    size = f"{in_units(limits.disk_bytes)}, Limits(disk_bytes=)"
+    if clue == "file":
+        return f"A file can have at most {size}."
+    if clue == "disk":
+        return f"If a write was refused: the session has a disk limit of {size}."
+    return (
+        f"If a fork was refused: the session has a limit of {limits.processes} processes and "
+        "threads, Limits(processes=)."
+    )
 
 
 def _ends(output: bytes) -> bytes:

@@ -50,15 +50,17 @@ class Cgroup:
             os.close(joining)
             raise
 
-    def has_run_out(self) -> bool:
-        """Whether a process was killed at this limit, and not for a shortage on the host."""
+    def kills_at_limit(self) -> int:
+        """0 if its processes were killed only for a shortage on the host."""
         with contextlib.suppress(OSError):
             events = (self._folder / _FILES[self._version][1]).read_text()
             if self._version == 2:
-                return bool(re.search(r"^oom [1-9]", events, re.MULTILINE))
-            refusals = (int(path.read_text()) for path in self._folder.glob("memory.*failcnt"))
-            return any(refusals) and "oom_kill 0" not in events
-        return False
+                reached = bool(re.search(r"^oom [1-9]", events, re.MULTILINE))
+            else:
+                reached = any(int(p.read_text()) for p in self._folder.glob("memory.*failcnt"))
+            if reached:
+                return int(events.partition("oom_kill ")[2].split()[0])
+        return 0
 
     def remove(self) -> None:
         _remove(self._folder)

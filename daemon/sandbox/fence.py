@@ -18,9 +18,10 @@ if TYPE_CHECKING:
     from capd.daemon.network.proxy import Proxy
 
 _CHECK_SECONDS = 2.0
+_BOUNDLESS = 1 << 62
 _KEPT = {
     "namespaces": ("memory", "processes", "network", "disk"),
-    "landlock": ("memory", "processes", "network", "file"),
+    "landlock": ("memory", "processes", "network", "disk", "file"),
     "none": ("memory",),
 }
 # The kernel takes these one at a time too. A removal may wait, and must not hold a new session up.
@@ -39,17 +40,23 @@ def describe_limit(limit: str, limits: Limits, whose: str = "The session", name:
             f"{whose} passed its memory limit of {in_units(limits.memory_bytes)}, "
             f"Limits(memory_bytes=), so {killed} was killed. Its files count as memory too."
         )
-    if limit == "file":
-        return f"A file can have at most {in_units(limits.disk_bytes)}, Limits(disk_bytes=)."
     if limit == "disk":
+        killed = f", so the process {name!r} was killed" if name else ""
         return (
             f"{whose} reached its disk limit of {in_units(limits.disk_bytes)}, "
-            "Limits(disk_bytes=). Remove some files."
+            f"Limits(disk_bytes=){killed}. Remove some files."
         )
     return (
         f"{whose} reached its limit of {limits.processes} processes and threads, "
         "Limits(processes=). End some."
     )
+
+
+def with_room(limits: Limits) -> Limits:
+    """A clean room's. As its disk grows, so does the memory that holds it."""
+    disk = min(2 * limits.disk_bytes + 4 * MIB, _BOUNDLESS // 2)
+    memory = min(2 * limits.memory_bytes + 8 * MIB, _BOUNDLESS)
+    return dataclasses.replace(limits, memory_bytes=memory, disk_bytes=disk)
 
 
 class Fence:
@@ -68,6 +75,7 @@ class Fence:
         self._made: Future[Cgroup] | None = None
         self._cgroup: Cgroup | None = None
         self._sidecars: list[Fence] = []
+        self._kills_heard = 0
         channel.on_limit = self._hear
         channel.explain_death = self._explain_death
 
@@ -105,12 +113,14 @@ class Fence:
             await asyncio.shield(asyncio.wrap_future(_removing.submit(_remove, self._made)))
 
     def _hear(self, limit: str, name: str) -> None:
+        self._kills_heard += limit == "memory"
         self.tell(
             limit, errors.LimitExceeded(describe_limit(limit, self.limits, self._whose, name))
         )
 
     def _explain_death(self) -> errors.Error | None:
-        if self._cgroup is None or not self._cgroup.has_run_out():
+        """A kill that the supervisor lived to report does not explain its own death."""
+        if self._cgroup is None or self._cgroup.kills_at_limit() <= self._kills_heard:
             return None
         self._hear("memory", "")
         return _Starved(
@@ -139,11 +149,7 @@ class Fences:
         return f"cgroup-v{self._cgroups.version}" if self._cgroups else "watchdog"
 
     def around(self, channel: Channel, isolation: str, *, roomy: bool) -> Fence:
-        limits = self._limits
-        if roomy:  # as its disk grows, so does the memory that holds it
-            disk = 2 * limits.disk_bytes + 4 * MIB
-            memory = 2 * limits.memory_bytes + 8 * MIB
-            limits = dataclasses.replace(limits, memory_bytes=memory, disk_bytes=disk)
+        limits = with_room(self._limits) if roomy else self._limits
         return Fence(channel, limits, isolation, self._cgroups)
 
     async def close(self) -> None:

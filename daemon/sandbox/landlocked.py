@@ -16,6 +16,7 @@ from capd.daemon.sandbox import grants, hiding, host
 from capd.daemon.sandbox.channel import Channel, Refused, descriptors
 from capd.daemon.sandbox.config import SandboxConfig
 from capd.daemon.sandbox.estate import Estate
+from capd.daemon.sandbox.fence import with_room
 from capd.daemon.sandbox.fork_server import ForkServer
 from capd.daemon.sandbox.inside import landlock, plots
 from capd.daemon.sandbox.inside.confined import Terms
@@ -151,7 +152,7 @@ class Landlocked:
                 strangers=[plots.uid_of(self._session)] if order.roomy and self._session else [],
                 umask=0o077 if beside and not shared else 0o022,
                 processes=limits.processes,
-                file_bytes=limits.disk_bytes,
+                disk_bytes=(with_room(limits) if order.roomy else limits).disk_bytes,
             )
             return terms, self._port_rulesets(closed)
 

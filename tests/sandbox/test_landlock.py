@@ -156,6 +156,17 @@ async def test_each_file_is_bounded(s):
         await s.files.write("big", bytes(9 << 20))
 
 
+@pytest.mark.parametrize("add", ["head -c 1M /dev/zero > $i", "fallocate -l 1M /tmp/$i"])
+async def test_the_sum_of_the_files_is_bounded(s, add):
+    result = await s.shell.run(f"for i in {{1..400}}; do {add}; sleep 0.02; done")
+    assert result.exit_code == 137
+    assert "disk limit of 8 MiB, Limits(disk_bytes=), so the process" in result.notes[-1]
+    with pytest.raises(capd.FileError, match="disk_bytes"):
+        await s.files.write("out", "42")
+    await output(s, "rm -f [0-9]* /tmp/[0-9]*")
+    await s.files.write("out", "42")
+
+
 async def test_a_pty_takes_control_keys(s):
     process = await s.shell.spawn(["cat"], pty=(30, 100))
     await process.write("\x03")

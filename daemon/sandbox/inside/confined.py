@@ -16,6 +16,7 @@ from typing import NoReturn, TypedDict
 
 from capd.daemon.sandbox.inside import landlock, leftovers, linux, plots, syscall_filter, wire
 from capd.daemon.sandbox.inside.copying import copy_contents
+from capd.daemon.sandbox.inside.disk_watch import DiskWatch
 from capd.daemon.sandbox.inside.files import Files
 from capd.daemon.sandbox.inside.guarded_jobs import GuardedJobs
 from capd.daemon.sandbox.inside.jobs import Jobs
@@ -39,7 +40,7 @@ class Terms(TypedDict):
     """Uids whose files in the shared folders it must not read."""
     umask: int
     processes: int
-    file_bytes: int
+    disk_bytes: int
 
 
 class ConfinedSupervisor(Supervisor):
@@ -96,6 +97,8 @@ class ConfinedSupervisor(Supervisor):
         grants = [*terms["grants"], *((path, landlock.OWN) for path in own)]
         rulesets = [landlock.file_rules(grants, terms["abi"]), *self._rulesets]
         self._take_up_post(WORKSPACE)
+        if not terms["shares_with"]:  # or its files count with that sandbox's
+            self._watch_files([*own, *leftovers.SHARED_FOLDERS])
         linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
         with contextlib.suppress(OSError):  # short of memory, the kernel picks a session first
             linux.write_setting("/proc/self/oom_score_adj", "500")
@@ -117,12 +120,25 @@ class ConfinedSupervisor(Supervisor):
             wire.send(self._to_warden, "sockets", [requests])
         wire.close_all([requests, *rulesets])
 
+    def _watch_files(self, paths: list[str]) -> None:
+        folders = [os.open(path, _FOLDER) for path in paths if os.path.isdir(path)]
+        watch = DiskWatch(folders, self._uid, self._terms["disk_bytes"])
+        self._gauge.watch_files(watch)
+        begin_write = self._opening_calls["begin_write"]
+
+        def begin_if_room(*arguments: object) -> list[int]:
+            if watch.is_full():
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            return begin_write(*arguments)
+
+        self._opening_calls["begin_write"] = begin_if_room
+
     def _equip(self, proc: int, workspace: str) -> tuple[Jobs, Files]:
         limits = {
             resource.RLIMIT_NPROC: self._terms["processes"],
-            resource.RLIMIT_FSIZE: self._terms["file_bytes"],
+            resource.RLIMIT_FSIZE: self._terms["disk_bytes"],
         }
-        files = Files(proc, self._changes, self._terms["file_bytes"])
+        files = Files(proc, self._changes, self._terms["disk_bytes"])
         return GuardedJobs(proc, self._tag_key, limits), files
 
 

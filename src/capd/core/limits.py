@@ -48,11 +48,12 @@ class Limits:
             memory = min(max(memory, 2 * disk), (1 << 63) - 1)
         elif isinstance(disk, _Default):
             disk = min(disk, memory // 2)
-        if memory < _LEAST_MEMORY:
-            raise InvalidArgument(
-                f"Limits(memory_bytes=) is in bytes, and at least {in_units(_LEAST_MEMORY)}: "
-                f"not {memory}. For 2 GiB, write 2 << 30."
-            )
+        for name, size, least in (("memory", memory, _LEAST_MEMORY), ("disk", disk, MIB)):
+            if size < least:
+                raise InvalidArgument(
+                    f"Limits({name}_bytes=) is in bytes, and at least {in_units(least)}: "
+                    f"not {size}. For 2 GiB, write 2 << 30."
+                )
         if 4 * disk > 3 * memory:
             raise InvalidArgument(
                 f"A session's files are held in its memory, so Limits(disk_bytes=), "

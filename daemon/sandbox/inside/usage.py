@@ -1,10 +1,11 @@
-"""What a sandbox's processes hold, as well as /proc can tell without a cgroup."""
+"""What a sandbox's processes hold and do, as well as /proc can tell without a cgroup."""
 
 import contextlib
 import os
 import re
 from typing import NamedTuple
 
+_HAS_NOT_RUN_A_PROGRAM = 0x40  # PF_FORKNOEXEC
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _SHARE = re.compile(rb"^(?:Pss_Anon|SwapPss): *(\d+)", re.MULTILINE)
 _WHOLE = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap):\s*(\d+)", re.MULTILINE)
@@ -22,20 +23,38 @@ class Reading(NamedTuple):
     """With what it shares, so it is too high."""
     progress: int
     """Changes when the process does any work."""
+    wants_processor: bool
 
 
-class MemoryUse:
+class Usage:
     def __init__(self, proc: int) -> None:
         self._proc = proc
 
     def reading(self, pid: int) -> Reading:
-        fields = self.read(f"{pid}/stat").rpartition(b")")[2].split()
+        fields = self._status(pid)
         if len(fields) < 22:
-            return Reading(0, 0, 0)
+            return Reading(0, 0, 0, False)
         faults, user, system, threads, pages = (int(fields[at]) for at in (7, 11, 12, 17, 21))
         if not pages and threads > 1:  # its first thread has ended, and the others go on
             pages = int((self.read(f"{self._place(pid)}/statm") or b"0 0").split()[1])
-        return Reading(threads, pages * _PAGE, pid + faults + user + system)
+        return Reading(threads, pages * _PAGE, pid + faults + user + system, fields[0] == b"R")
+
+    def borrows_memory(self, pid: int) -> bool:
+        """After a vfork, and until it runs a program, all of its parent's shows as its own."""
+        fields = self._status(pid)
+        if len(fields) < 22 or not int(fields[6]) & _HAS_NOT_RUN_A_PROGRAM:
+            return False
+        before, own, after = (
+            self.read(f"{one}/statm") for one in (int(fields[1]), pid, int(fields[1]))
+        )
+        return own in (before, after)
+
+    def written(self, pid: int) -> int:
+        """Bytes, to anywhere, with those of the children that it has waited for."""
+        return int((self.read(f"{pid}/io").split() or [b"0"] * 4)[3])
+
+    def newest_pid(self) -> int:
+        return int(self.read("loadavg").rpartition(b" ")[2] or 0)
 
     def memory_files(self, pid: int) -> dict[int, int]:
         """The sizes of the memfds that it has open, by inode."""
@@ -78,6 +97,9 @@ class MemoryUse:
                 return file.readall()
         except OSError:
             return b""
+
+    def _status(self, pid: int) -> list[bytes]:
+        return self.read(f"{pid}/stat").rpartition(b")")[2].split()
 
     def _place(self, pid: int) -> str:
         """A thread of it that still has its memory."""
