@@ -69,6 +69,7 @@ class SessionService:
             )
             play.prompt_json = self._mask(play.prompt_json)
             await session.check_world()
+            await session.notices.require_no_kill()
             session.lifetime.require_time_left()
         except BaseException:
             play.state = _State.STATE_FAILED

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import signal
+import sys
 from pathlib import Path
 
 import psutil
@@ -11,7 +12,7 @@ import pytest
 
 import capd
 from tests.sandbox.hosts import Host
-from tests.support import eventually, living, run_cli, write_env
+from tests.support import descendants, eventually, living, run_cli, write_env
 
 MIB = 1 << 20
 ENV = """
@@ -31,6 +32,13 @@ class Leave(capd.Task):
         async with s.clean_room() as room:
             copied = await room.shell.run("cat answer.txt")
         return float(found.stdout == copied.stdout == "done")
+"""
+HEAVY = """
+@env.task
+class Heavy(Leave):
+    async def setup(self, s):
+        await s.shell.run("head -c 1G /dev/zero | tail; true")
+        return "A server that this task needs has been killed."
 """
 # Each holds 320 MiB, and waits to be killed.
 HOGS = {
@@ -53,6 +61,10 @@ def python(source):
     return ["python3", "-c", f"import ctypes, mmap, os, time\n{source}"]
 
 
+def running(daemon, *argv):
+    return [one for one in living(descendants(daemon.pid)) if one.cmdline() == list(argv)]
+
+
 def own_cgroup():
     """This process's memory cgroup, if it is of version 1 and may be written to."""
     for row in Path("/proc/self/cgroup").read_text().splitlines():
@@ -65,7 +77,7 @@ def own_cgroup():
 
 @pytest.fixture(scope="module", params=["cgroup", "watchdog"])
 async def daemon(request, tmp_path_factory):
-    path = write_env(tmp_path_factory.mktemp("env"), ENV)
+    path = write_env(tmp_path_factory.mktemp("env"), ENV + HEAVY)
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "watchdog":
             patch.setenv("CAPD_CGROUP", "off")
@@ -134,6 +146,59 @@ time.sleep(0.4)"""
     async with daemon.session() as s:
         result = await s.shell.run(python(forks))
         assert (result.exit_code, result.notes) == (0, ())
+
+
+@pytest.mark.parametrize(
+    "start", ["subprocess.run('true')", "os.waitpid(os.fork() or os._exit(0), 0)"]
+)
+async def test_a_large_process_may_start_others(daemon, start):
+    rounds = 100 if (await daemon.manifest()).memory_cap == "watchdog" else 1
+    source = (
+        f"import subprocess\nkept = bytearray(b'x') * (90 << 20)\nfor _ in range({rounds}): {start}"
+    )
+    async with daemon.session() as s:
+        result = await s.shell.run(python(source))
+        assert (result.exit_code, result.notes) == (0, ())
+
+
+async def test_a_setup_that_loses_a_process_is_an_error_and_not_the_agents_zero(daemon):
+    async with daemon.session() as s:
+        with pytest.raises(capd.TaskError, match=r"setup needs more memory.*128 MiB"):
+            await s.start("heavy")
+
+
+async def test_an_earlier_kill_does_not_put_a_crash_down_to_the_agent(daemon):
+    async with daemon.session() as s:
+        assert (await s.shell.run(EXHAUST["memory_bytes"])).notes
+        await s.shell.run("sleep 607 &")
+        (sleeper,) = await eventually(lambda: running(daemon, "sleep", "607"))
+        sleeper.parent().kill()
+        await eventually(lambda: not living([sleeper]))
+        with pytest.raises(capd.Crashed):
+            await s.shell.run("true")
+
+
+async def test_words_in_a_log_are_not_taken_for_a_limit_reached(daemon):
+    async with daemon.session() as s:
+        (note,) = (await s.shell.run("echo 'No space left on device' >&2")).notes
+        assert note.startswith("If a write was refused")
+
+
+@pytest.mark.skipif(os.cpu_count() > 16, reason="It takes a larger crowd than the limit allows.")
+async def test_a_crowd_of_busy_processes_gives_way(daemon):
+    spin = "until read -ra stat </proc/self/stat; [ ${stat[18]} = 19 ]; do :; done"
+    async with daemon.session() as s:
+        before = (await s.shell.run("nice")).stdout
+        result = await s.shell.run(f"for i in {{1..40}}; do {spin} & done; wait -n; kill 0")
+        assert not result.timed_out
+        assert (await s.shell.run("nice")).stdout == before
+
+
+@pytest.mark.full
+async def test_the_largest_limits_leave_a_clean_room_possible(serve):
+    daemon = await serve(ENV.replace("128 << 20, disk_bytes=32 << 20", str(sys.maxsize)))
+    async with daemon.session() as s, s.clean_room() as room:
+        assert (await room.shell.run("true")).exit_code == 0
 
 
 async def test_files_count_as_memory(daemon):
@@ -299,8 +364,9 @@ def test_memory_and_disk_fit_each_other():
     assert (capd.Limits().memory_bytes, capd.Limits().disk_bytes) == (8 << 30, 4 << 30)
     with pytest.raises(capd.InvalidArgument, match="held in its memory"):
         capd.Limits(memory_bytes=256 * MIB, disk_bytes=256 * MIB)
-    with pytest.raises(capd.InvalidArgument, match="is in bytes"):
-        capd.Limits(memory_bytes=512)
+    for name in ("memory_bytes", "disk_bytes"):
+        with pytest.raises(capd.InvalidArgument, match=f"{name}=. is in bytes"):
+            capd.Limits(**{name: 512})
     for wrong in ({"memory_bytes": "2G"}, {"lifetime": 0}, {"connections": 1.5}):
         with pytest.raises(capd.InvalidArgument, match=next(iter(wrong))):
             capd.Limits(**wrong)
