@@ -92,6 +92,8 @@ async def test_a_ladder_compares_its_tiers_and_resumes(daemon):
     assert mixed.tiers[name].spread == pytest.approx((3 / 8 * 5 / 8) ** 0.5)
     assert json.loads(Path("ladder/ladder.json").read_text())["complete"]
 
+    with pytest.raises(capd.NotFound, match=r"one of the runs in it.*reference"):
+        await capd.evals.replay("ladder")
     with pytest.raises(capd.InvalidArgument, match="group size"):
         await capd.evals.ladder(daemon, attempts=2, out="ladder")
     with pytest.raises(capd.NotFound, match="antropic"):

@@ -5,6 +5,7 @@ import contextlib
 import pytest
 
 import capd
+from capd.evals.robot import replaying
 from tests.hardware.rig import Rig
 from tests.support import write_env
 
@@ -50,6 +51,9 @@ async def test_a_physical_arm_moves_only_on_request(tmp_path):
             assert "physical arm" in ladder.tasks["move"].skipped["random"]
             (replayed,) = await capd.evals.replay(ladder.runs["null"], daemon)
             assert (replayed.status, "--live" in replayed.detail) == ("unreplayable", True)
+            with pytest.raises(capd.WrongState, match=r"physical arm.*--live"):
+                async with replaying(ladder.runs["null"], daemon):  # as a film would
+                    pass
             assert not len(rig.steered())
             assert len(rig.writes()) == before
 

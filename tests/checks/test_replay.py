@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-from pathlib import Path
 
 import pytest
 
@@ -149,9 +148,18 @@ async def test_the_command_tells_what_an_edit_to_the_environment_changed(tmp_pat
     (episode,) = json.loads(changed.stdout)["episodes"]
     assert (changed.returncode, episode["step"]) == (1, 2)
     assert episode["action"] == "Shell.Run cat given.txt"
-    for old, new, action in (("Work.", "Toil.", "the prompt"), ("l + ", "l + 1 + ", "the grade")):
-        env.write_text(ENV.replace(old, new))
-        assert [result.action for result in await capd.evals.replay(Path("run"))] == [action]
+
+
+async def test_another_prompt_and_another_grade_are_named(daemon):
+    run = await capd.evals.run(daemon, "reference")
+    trace = run.folder / run.episodes[0].trace
+    recorded = trace.read_text()
+    for old, new, action in (
+        ("Work.", "Toil.", "the prompt"),
+        ('"text": ""', '"text": "x"', "the grade"),
+    ):
+        trace.write_text(recorded.replace(old, new))
+        assert [result.action for result in await capd.evals.replay(run, daemon)] == [action]
 
 
 @pytest.mark.full

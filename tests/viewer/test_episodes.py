@@ -2,6 +2,8 @@
 
 import io
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import PIL.Image
@@ -155,6 +157,23 @@ async def test_a_robots_film_and_its_plots_move_together(page, visit):
     await plot.locator("svg").click()
     await expect(page.locator(".position")).to_have_text("step 10 of 20")
     assert await video.evaluate("video => video.currentTime") == pytest.approx(0.2, abs=0.01)
+
+
+async def test_one_click_films_a_robot_and_a_failure_says_why(page, run, tmp_path):
+    folder = shutil.copytree(
+        run.folder, tmp_path / "played", ignore=shutil.ignore_patterns("*.mp4")
+    )
+    plan, world = json.loads((folder / "run.json").read_text()), tmp_path / "world.py"
+    plan["environment"]["source"] = {"path": str(world), "sha256": ""}
+    (folder / "run.json").write_text(json.dumps(plan))
+    async with viewer(folder) as address:
+        await page.goto(f"{address}#/run/played/{TURN}")
+        await expect(page.locator(".offer")).to_contain_text(f"This runs {world}")
+        await page.get_by_text("Show the video").click()
+        await expect(page.locator(".offer")).to_contain_text("which is gone")
+        shutil.copy(Path(__file__).with_name("world.py"), world)
+        await page.get_by_text("Show the video").click()
+        await expect(page.locator("video")).to_have_js_property("videoWidth", 64)
 
 
 def test_the_command_exports_one_file_with_the_whole_text(run, tmp_path):

@@ -33,6 +33,8 @@ async def _replay(args: argparse.Namespace) -> int:
     run, episodes = replay_options.chosen(args)
     if (args.camera or args.robot) and not args.video:
         raise errors.InvalidArgument("--camera and --robot choose what --video films.")
+    if args.video:
+        replay_options.require_robot(run, args.robot)  # before the replay, which may be long
     with replay_options.progress(len(episodes)) as advance:
 
         def tell(result: Replayed) -> None:

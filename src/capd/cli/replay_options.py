@@ -43,13 +43,22 @@ def chosen(args: argparse.Namespace) -> tuple["Run", list["Episode"]]:
     return run, episodes
 
 
+def require_robot(run: "Run", wanted: str | None) -> None:
+    from capd.evals.folder import read_plan
+
+    try:
+        from capd.evals.robot.replay import only_robot
+    except ModuleNotFoundError:
+        raise errors.missing_extra("recording", "A robot's replay") from None
+    only_robot(read_plan(run.folder).environment.capabilities, wanted)
+
+
 @contextlib.asynccontextmanager
 async def opened(args: argparse.Namespace) -> AsyncIterator[tuple["Replayer", list["Episode"]]]:
     run, episodes = chosen(args)
-    try:
-        from capd.evals.robot import replaying
-    except ModuleNotFoundError:
-        raise errors.missing_extra("recording", "A robot's replay") from None
+    require_robot(run, args.robot)
+    from capd.evals.robot import replaying
+
     async with replaying(run, args.target, robot=args.robot, live=args.live) as replayer:
         if not (episodes := replayer.with_the_robot(episodes)):
             raise errors.InvalidArgument("None of these episodes used the robot.")

@@ -31,7 +31,9 @@ def read_plan(folder: Path) -> Plan:
         if version <= FORMAT:
             return msgspec.convert(stored, Plan)
     except (FileNotFoundError, NotADirectoryError):
-        raise errors.NotFound(f"{folder} is not a run folder: it has no {PLAN}.") from None
+        inner = sorted(path.parent.name for path in folder.glob(f"*/{PLAN}"))[-5:]
+        advice = f" Name one of the runs in it, such as {', '.join(inner)}." * bool(inner)
+        raise errors.NotFound(f"{folder} is not a run folder: it has no {PLAN}.{advice}") from None
     except (OSError, ValueError, RecursionError, msgspec.ValidationError) as error:
         raise errors.InvalidArgument(f"{file} is not a capd run's: {error}.") from None
     raise errors.Unsupported(

@@ -49,6 +49,7 @@ def report(run: ShownRun, episode_id: str, content: Content) -> Json:
         "film_command": shlex.join(
             ["capd", "replay", str(run.folder), "--episode", episode.id, "--video"]
         ),
+        "film_source": (source := run.plan.environment.source) and source.path,
     }
     with contextlib.suppress(errors.NotFound):
         video_of(run, episode.id)

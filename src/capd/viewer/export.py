@@ -34,7 +34,8 @@ _PAGE = """<!doctype html>
 def page(run: ShownRun, episode_id: str) -> str:
     content = Content(f"{episodes.address_of(run)}/blobs", _MOST_TEXT, served=False)
     episode = episodes.report(run, episode_id, content)
-    del episode["film_command"], episode["daemon"]  # they name a folder and a host
+    for name in ("film_command", "film_source", "daemon"):  # they name paths and a host
+        del episode[name]
     media, shown = {}, set(_SOURCE.findall(episodes.encoded(episode)))
     for address in sorted(shown & content.linked.keys()):
         blob, width = content.linked[address]

@@ -1,5 +1,6 @@
 """The viewer's web server. A plain function here runs in a thread, since it reads files."""
 
+import asyncio
 import contextlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ from capd.core import errors
 from capd.core.tokens import new_token
 from capd.viewer import episodes, export, hosting, pictures
 from capd.viewer.content import Content
+from capd.viewer.filming import Studio
 from capd.viewer.guard import Guard
 from capd.viewer.runs import Shelf, ShownRun
 from capd.viewer.stored import Blob
@@ -52,6 +54,7 @@ class _Pages:
     def __init__(self, shelf: Shelf, watcher: "Watcher | None") -> None:
         self._shelf = shelf
         self._watcher = watcher
+        self._studio = Studio()
         self._static = {p.name: p for p in export.STATIC.iterdir() if p.suffix in _MEDIA_TYPES}
         run, episode = "/api/runs/{run}", "/api/runs/{run}/episodes/{episode}"
         routes = [
@@ -63,6 +66,7 @@ class _Pages:
             Route(f"{run}/episodes", self.episodes),
             Route(episode, self.episode),
             Route(f"{episode}/video", self.video),
+            Route(f"{episode}/film", self.film, methods=["POST"]),
             Route(f"{episode}/export", self.export),
             Route(f"{run}/blobs/{{blob}}", self.text),
             Route(f"{run}/blobs/{{blob}}/picture", self.picture),
@@ -100,6 +104,11 @@ class _Pages:
         run = self._run(request)
         path = episodes.video_of(run, run.episode(request.path_params["episode"]).id)
         return FileResponse(path, media_type="video/mp4")
+
+    async def film(self, request: Request) -> Response:
+        run, episode = await asyncio.to_thread(self._run, request), request.path_params["episode"]
+        await self._studio.film(run, episode, request.query_params.get("robot"))
+        return _json({})
 
     def export(self, request: Request) -> Response:
         run = self._run(request)

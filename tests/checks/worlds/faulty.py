@@ -199,6 +199,17 @@ class AnswerInOneRow(capd.Task):
         return float(answer == self.city)
 
 
+@nothing
+class AnswerIsTheArgument(capd.Task):
+    n: int = 3
+
+    async def setup(self, s):
+        return f"How many of the {self.n} letters in {'x' * self.n} are x?"
+
+    async def grade(self, s, answer):
+        return float(answer == str(self.n))
+
+
 @shell
 class AnswerInHiddenFile(Sum):
     async def more(self, s):

@@ -145,12 +145,13 @@ class Replay:
 class Replayer:
     """A run, and a daemon that serves its environment."""
 
-    def __init__(self, run: Run, daemon: Daemon, robot: str, parallel: int) -> None:
+    def __init__(self, run: Run, daemon: Daemon, robot: str, parallel: int, live: bool) -> None:
         self.run = run
         self.parallel = parallel
         """How many episodes are best replayed at once."""
         self._daemon = daemon
         self._robot = robot
+        self._live = live
 
     def with_the_robot(self, episodes: Iterable[Episode]) -> list[Episode]:
         """An environment's other tasks may never have touched it. This reads their traces."""
@@ -163,7 +164,7 @@ class Replayer:
     @contextlib.asynccontextmanager
     async def open(self, episode: Episode) -> AsyncIterator[Replay]:
         """Starts the episode's task in a new session that has its seed."""
-        async with self._daemon.session(episode.seed) as session:
+        async with self._daemon.session(episode.seed, physical=self._live) as session:
             await session.start(episode.task, episode.args)
             async with Replay.of(self.run, episode, session, self._robot) as replay:
                 yield replay
@@ -183,12 +184,16 @@ async def replaying(
     """
     run = run if isinstance(run, Run) else await asyncio.to_thread(folder.load, run)
     plan = folder.read_plan(run.folder)
-    name = _only_robot(plan.environment.capabilities, robot)
+    name = only_robot(plan.environment.capabilities, robot)
     async with contextlib.AsyncExitStack() as stack:
         unisolated = plan.isolation == "none" and not isinstance(target, Daemon)  # no agent runs
         daemon = await reach_again(plan, target, None, unisolated, stack)
         manifest = await daemon.manifest()
-        async with daemon.session() as session:
+        if not live and name in manifest.capabilities and manifest.capabilities[name].physical:
+            raise errors.WrongState(
+                f"{name} is a physical arm, and a replay moves it. To go ahead, add --live."
+            )
+        async with daemon.session(physical=live) as session:
             spec = await cast(RobotClient, session[name]).spec()
         if spec.clock == "live" and not live:
             raise errors.WrongState(
@@ -196,10 +201,10 @@ async def replaying(
                 "moves it. To go ahead, add --live."
             )
         parallel = min(manifest.limits.sessions, os.cpu_count() or 1, _PARALLEL)
-        yield Replayer(run, daemon, name, 1 if spec.clock == "live" else parallel)
+        yield Replayer(run, daemon, name, 1 if spec.clock == "live" else parallel, live)
 
 
-def _only_robot(capabilities: Mapping[str, str], wanted: str | None) -> str:
+def only_robot(capabilities: Mapping[str, str], wanted: str | None) -> str:
     robots = [name for name, kind in capabilities.items() if kind == "robot"]
     if not robots:
         raise errors.InvalidArgument("This run's environment has no robot to replay.")

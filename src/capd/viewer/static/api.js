@@ -1,9 +1,9 @@
 // Talking to the server, and the addresses of pages.
 
-export async function get(path, signal) {
+export async function get(path, signal, method = "GET") {
   let response;
   try {
-    response = await fetch(`api/${path}`, { signal });
+    response = await fetch(`api/${path}`, { signal, method });
   } catch (error) {
     if (signal.aborted) throw error;
     throw new Error("capd view does not answer. If it was started again, it has a new address.");

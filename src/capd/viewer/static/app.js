@@ -45,7 +45,14 @@ function episodePage(main, key, id, signal) {
   const address = path("runs", key, "episodes", id);
   repeat(0, signal, async () => {
     const episode = await get(address, signal);
-    const served = { sibling: (other) => link(["run", key, other]), file: `api/${address}/export` };
+    const served = {
+      sibling: (other) => link(["run", key, other]),
+      file: `api/${address}/export`,
+      async film(robot) {
+        await get(`${address}/film?${new URLSearchParams({ robot })}`, signal, "POST");
+        episodePage(main, key, id, signal);
+      },
+    };
     show(main, episodeView(episode, (source) => source, served));
     return false;
   });

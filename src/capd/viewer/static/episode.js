@@ -22,7 +22,7 @@ export function episodeView(episode, source, served) {
     ),
     el(
       "div.columns",
-      el("div", robotViews(episode, source), timelineView(episode.timeline, source)),
+      el("div", robotViews(episode, source, served), timelineView(episode.timeline, source)),
       el("aside", gradeCard(episode), factsCard(episode), served && groupCard(episode, served)),
     ),
   );

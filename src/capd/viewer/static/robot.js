@@ -1,6 +1,6 @@
 // A robot's film and its plots. One cursor runs through all of them.
 
-import { el, svg } from "./dom.js";
+import { el, show, svg } from "./dom.js";
 import { counted } from "./format.js";
 
 const WIDTH = 240;
@@ -9,14 +9,32 @@ const MARGIN = 5;
 const FILM_ENDS_STILL = 0.5; // seconds for which a film holds its last frame
 const DENSE = 0.2; // with fewer readings than this for each step, a line between them would mislead
 
-export function robotViews(episode, source) {
+export function robotViews(episode, source, served) {
   return episode.robots.map((robot, index) => {
     const film = index === 0 && episode.video && source(episode.video);
-    return robotView(robot, film, episode.film_command);
+    return robotView(robot, film, index === 0 && served && filmOffer(episode, robot, served));
   });
 }
 
-function robotView(robot, film, command) {
+function filmOffer({ film_command, film_source }, robot, served) {
+  const byHand = ["To film it from a terminal, run ", el("code", film_command), " and reload."];
+  if (!film_source) return el("p.hint", byHand);
+  const note = el("p.hint", "This runs ", el("code", film_source), " and plays the actions again.");
+  const button = el("button", { onclick: film }, "Show the video");
+  async function film() {
+    button.disabled = true;
+    show(note, "Filming…");
+    try {
+      await served.film(robot.name);
+    } catch (error) {
+      show(note, el("span.errors", error.message), " ", byHand);
+      button.disabled = false;
+    }
+  }
+  return el("div.offer", button, note);
+}
+
+function robotView(robot, film, offer) {
   const video = film && el("video", { src: film, controls: true, muted: true, preload: "auto" });
   const rate = () => robot.rate ?? robot.steps / (video.duration - FILM_ENDS_STILL);
   const position = el("span.faint.position");
@@ -49,7 +67,7 @@ function robotView(robot, film, command) {
       el("span.legend.measured", "measured"),
       position,
     ),
-    video || (command && el("p.hint", "To film it, run ", el("code", command), " and reload.")),
+    video || offer,
     el("div.plots", plots.map((one) => one.view)),
     robot.problem && el("p.hint", robot.problem),
   );
