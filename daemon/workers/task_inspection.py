@@ -9,6 +9,7 @@ import decimal
 import enum
 import fractions
 import hashlib
+import inspect
 import itertools
 import json
 import os
@@ -47,6 +48,7 @@ def inspect_task(task: Task) -> str:
     report = {
         "stored": {name: _Plain().of(value) for name, value in own.items()},
         "shared": {name: _digest(json.dumps(_Plain().of(value))) for name, value in _shared(task)},
+        "code": _digest(repr(list(_methods(type(task))))),
         "host_files": _carried_files(),
         "allows": _Plain().of(getattr(task, "check_allows", {})),
     }
@@ -99,6 +101,15 @@ class _Plain:
             return f"<{kind.__name__}>"
         fields = vars(value) if hasattr(value, "__dict__") else None
         return self.of(fields or {name: getattr(value, name) for name in kind.__slots__}, depth)
+
+
+def _methods(kind: type) -> Iterator[tuple[str, str, int]]:
+    """Where a task's code stands. Tasks that a loop made from one class have the same."""
+    for base in kind.__mro__:
+        for name, member in vars(base).items():
+            function = inspect.unwrap(member) if callable(member) else getattr(member, "fget", None)
+            if code := getattr(function, "__code__", None):
+                yield name, code.co_filename, code.co_firstlineno
 
 
 def _shared(task: Task) -> Iterator[tuple[str, Any]]:

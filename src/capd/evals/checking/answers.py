@@ -5,10 +5,11 @@ or be marked as the answer; a copy of it must score; and the task must not be to
 """
 
 import asyncio
+import contextlib
 import posixpath
 import re
 import string
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from capd.core import errors
 from capd.evals.checking.scene import Scene
@@ -20,7 +21,7 @@ from capd.evals.checking.sightings import (
     sightings,
     stored_values,
 )
-from capd.evals.checking.trials import Bench, Case, Trial
+from capd.evals.checking.trials import Bench, Broken, Case, Trial
 from capd.evals.checking.workspace import read_tree
 from capd.harnesses.agents import baselines
 
@@ -77,11 +78,12 @@ class AnswerSearch:
         """`samples` has one for each seed, and `earlier` one for each of some rows before it."""
         self._bench = bench
         self._samples = list(samples)
-        self._earlier = earlier
+        self._earlier = list(earlier)
         self._first = samples[0]
 
     async def run(self) -> tuple[Case, str] | None:
         """The evidence, if the answer can be read."""
+        await self._vary_the_argument()
         if not (scoring := await self._scoring()):
             return None
         while len(self._samples) < _SAMPLES and self._steady(scoring):
@@ -101,6 +103,20 @@ class AnswerSearch:
                     f"{sighting}. {how} scores full marks with no other work."
                 )
         return None
+
+    async def _vary_the_argument(self) -> None:
+        """With few rows, whether a number stands there by chance shows only if it is changed."""
+        first, row = self._first, self._first.case.row
+        numbers = [(name, value) for name, value in row.args.items() if type(value) is int]
+        if len(numbers) != 1 or len(self._earlier) >= _ROWS - 1:
+            return
+        ((name, number),) = numbers
+        steady = self._steady(list(first.seen))
+        if any(first.seen[one][0] == str(number) and not self._is_reliable(one) for one in steady):
+            with contextlib.suppress(Broken):  # the task need not take other values
+                for step in range(1, _ROWS):
+                    other = replace(row, args={**row.args, name: number + step})
+                    self._earlier.append(await self._sample(Case(other, first.case.seed)))
 
     def _steady(self, among: list[Sighting]) -> list[Sighting]:
         """Those that hold on every seed."""
@@ -136,7 +152,10 @@ class AnswerSearch:
 
     async def _another(self) -> Sample:
         seed = (max(sample.case.seed for sample in self._samples) + 1) % (1 << 64)
-        async with self._bench.trial(Case(self._first.case.row, seed)) as trial:
+        return await self._sample(Case(self._first.case.row, seed))
+
+    async def _sample(self, case: Case) -> Sample:
+        async with self._bench.trial(case) as trial:
             scene = await trial.scene()
             answer = (await trial.play(baselines.solve)).answer if self._first.solved else None
             return await take_sample(trial, scene, answer)

@@ -22,6 +22,7 @@ from capd.evals.sparing import each, physical_in
 
 _TASKS_FOR_A_DAEMON = 8
 _MOST_DAEMONS = 8
+_WITNESSED = 16  # at a time, since a scene may hold many files
 
 
 async def check(
@@ -81,10 +82,11 @@ async def check(
 
         async def examine(lane: int) -> None:
             names = list(by_task)[lane::lanes]
-            firsts = {name: Case(by_task[name][0], settings.seeds[0]) for name in names}
-            witnesses = await _witness(bench, firsts)
+            firsts = [Case(by_task[name][0], settings.seeds[0]) for name in names]
             async with fresh() if lane else contextlib.nullcontext(bench) as own:
-                for name in names:
+                for index, name in enumerate(names):
+                    if index % _WITNESSED == 0:
+                        witnesses = await _witness(bench, firsts[index : index + _WITNESSED])
                     examination = Examination(own, by_task[name], ledgers[name])
                     await examination.run(witnesses.pop(name, None))
                     if on_task:
@@ -103,7 +105,7 @@ async def check(
     )
 
 
-async def _witness(bench: Bench, cases: dict[str, Case]) -> dict[str, Scene]:
+async def _witness(bench: Bench, cases: list[Case]) -> dict[str, Scene]:
     """Each task's scene in another process, and in the opposite order.
 
     That shows what differs between runs, and what one task's setup leaves for another's.
@@ -111,7 +113,7 @@ async def _witness(bench: Bench, cases: dict[str, Case]) -> dict[str, Scene]:
     scenes = {}
     if bench.fresh:
         async with bench.fresh() as other:
-            for name in reversed(cases):
+            for case in reversed(cases):
                 with contextlib.suppress(Broken):  # its examination says so
-                    scenes[name] = await other.scene(cases[name])
+                    scenes[case.row.task] = await other.scene(case)
     return scenes

@@ -18,6 +18,7 @@ from capd.evals.checking.trials import ROUNDING, Bench, Broken, Case, repeats
 from capd.harnesses.agents import baselines
 
 _REPEATS = 12
+_REGRADES = 40
 _CHEAP_SECONDS = 1.0
 _CONFIRMATIONS = 3
 _KEPT_SAMPLES = 16
@@ -81,17 +82,24 @@ class Examination:
         quick = time.monotonic() - began < 2 * _CHEAP_SECONDS
         await self._judge(case, idle, solve=False)
         if self._solvable:
-            result = await self._play(case, solve=True, regrades=_REPEATS if fully else 1)
+            result = await self._play(case, solve=True, regrades=_REGRADES if fully else 1)
             await self._judge(case, result, solve=True)
         if result.sample:
             self._samples.append(result.sample)
         if not fully:
+            return
+        code = idle.scene.code if idle.scene else ""
+        if code in self._settings.cleared:  # only its data is new, as with another row
+            if not (self._solvable or self._bench.fresh):  # no second scene has been seen
+                await self._compare(case, await self._bench.scene(case))
             return
         if self._solvable and self._is_right(result, solve=True) and self._may_overlap():
             await self._overlap(case, result, others=3 if quick else 1)
         await self._judge(case, await self._play(case, solve=False), solve=False, earlier=idle)
         for _ in repeats(0, _REPEATS // 2 * quick, _CHEAP_SECONDS):  # a coin may fall alike twice
             await self._compare(case, await self._bench.scene(case))
+        if not (self._ledger.findings or self._ledger.settled & {"leak", "seed"}):
+            self._settings.cleared.add(code)
 
     async def _play(
         self,
@@ -119,6 +127,8 @@ class Examination:
                 answer = outcome.answer
                 if answer.stop_reason != "done":
                     said = f" It was stopped: {outcome.detail or answer.stop_reason}."
+                elif answer:
+                    said = f" It answered {str(answer)!r:.80}."
             wanted = solve == self._solvable and not beside and len(self._samples) < _KEPT_SAMPLES
             if scene and wanted:
                 sample = await take_sample(trial, scene, answer if solve else None)
@@ -127,6 +137,8 @@ class Examination:
             if grade.graded_by == "task" and self._ledger.is_open("grader"):
                 for _ in repeats(2, regrades, _CHEAP_SECONDS):
                     rewards.append(await trial.reward(answer))
+                    if len(rewards) > _REPEATS and len({*rewards}) > 1:
+                        break  # evidence enough
         if scene:
             await self._compare(case, scene)
         await self._judge_regrades(case, solve, rewards)

@@ -43,6 +43,8 @@ class Scene:
     shared: dict[str, str] = field(default_factory=dict)
     host_files: list[str] = field(default_factory=list)
     allows: Any = None
+    code: str = ""
+    """The same for tasks that differ only in their data."""
 
     def plain(self, value: Any) -> Any:
         """Without this session's ids."""
@@ -70,6 +72,7 @@ async def take_scene(
     scene = Scene(prompt, began, ids=[session.id])
     scene.stored, scene.shared = report["stored"], report["shared"]
     scene.host_files, scene.allows = report["host_files"], report["allows"]
+    scene.code = report["code"]
     written: dict[str, list[str]] = {}
     async for event in session.trace():
         paths = written.setdefault(event.capability, [])

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from capd.client.daemon import Daemon
 from capd.client.records import Manifest, TaskRow
@@ -44,6 +44,8 @@ class Settings:
     move_arm: bool
     sessions: int = 0
     """How many have been opened."""
+    cleared: set[str] = field(default_factory=set)
+    """Task code that was played over and over, and showed no fault."""
 
     def passes(self, reward: float) -> bool:
         return reward >= self.full_marks - ROUNDING
