@@ -126,7 +126,7 @@ class _Command:
 
 async def _film(sitting: "Sitting", target: str | None) -> None:
     """On `target`, or else on the run's daemon. The scores stand, whatever comes of this."""
-    from capd.cli.replay import replay_all
+    from capd.cli.replay import film_all
 
     run = sitting.writer.so_far()
     try:
@@ -136,9 +136,7 @@ async def _film(sitting: "Sitting", target: str | None) -> None:
         graded = [episode for episode in run.episodes if episode.status == "graded"]
         if unfilmed := [each for each in graded if not video_path(run.folder, each).exists()]:
             async with replaying(run, target or sitting.daemon) as replayer:
-                await replay_all(
-                    replayer, replayer.with_the_robot(unfilmed), video=True, cameras=None
-                )
+                await film_all(replayer, replayer.with_the_robot(unfilmed))
     except (errors.Error, ModuleNotFoundError) as error:
         cause = (
             error if isinstance(error, errors.Error) else errors.missing_extra("recording", "It")

@@ -60,12 +60,12 @@ async def _replay(args: argparse.Namespace) -> int:
     status = int(len(same) < len(results))
     if args.video:
         async with replay_options.opened(args) as (replayer, with_robot):
-            status |= await replay_all(replayer, with_robot, True, args.camera)
+            status |= await film_all(replayer, with_robot, args.camera)
     return status
 
 
-async def replay_all(
-    replayer: "Replayer", episodes: list["Episode"], video: bool, cameras: list[str] | None
+async def film_all(
+    replayer: "Replayer", episodes: list["Episode"], cameras: list[str] | None = None
 ) -> int:
     """Reports on stderr. Gives 1 if some episode did not replay as it was recorded."""
     from capd.cli.eval_display import printable
@@ -77,12 +77,7 @@ async def replay_all(
     async def work(episode: "Episode") -> None:
         nonlocal failures
         try:
-            if video:
-                await render_video(replayer, episode, cameras=cameras)
-            else:
-                async with replayer.open(episode) as replay:
-                    async for _ in replay.moments(cameras=[]):
-                        pass
+            await render_video(replayer, episode, cameras=cameras)
         except (errors.NotFound, errors.Unavailable, errors.Unsupported):
             raise  # as it would for every episode
         except errors.Error as error:
@@ -92,7 +87,7 @@ async def replay_all(
 
     with replay_options.progress(len(episodes)) as advance:
         await each(episodes, work, replayer.parallel)
-    videos = f" Videos: {replayer.run.folder / 'videos'}" if video else ""
+    videos = f" Videos: {replayer.run.folder / 'videos'}"
     matched = f"{len(episodes) - failures} of {len(episodes)}"
     print(f"{matched} episodes replayed as they were recorded.{videos}", file=sys.stderr)
     return int(failures > 0)
