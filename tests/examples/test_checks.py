@@ -6,8 +6,8 @@ import capd
 from tests.support import ROOT, run_cli
 
 EXAMPLES = sorted(path.parent.name for path in ROOT.glob("examples/*/env.py"))
-# All 130 pages share one setup and one grader. These have references, animation and a canvas.
-PAGES = ["click-test", "enter-text", "login-user", "chase-circle", "stock-market", "count-sides"]
+# All 130 pages share one setup and one grader. These have a reference, a canvas and animation.
+PAGES = ["enter-text", "count-sides", "stock-market"]
 
 
 async def test_the_starter_passes(tmp_path):

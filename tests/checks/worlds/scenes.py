@@ -81,6 +81,16 @@ class Clock(capd.Task):
 
 
 @browser
+class SlowDrawing(Clock):
+    """How far it has got depends on the clock. No two looks are 0.5% apart."""
+
+    _script = (
+        "const g = c.getContext('2d');"
+        "setInterval(() => { g.reset(); g.fillRect(0, 0, Date.now() / 300 % 300, 150) }, 50)"
+    )
+
+
+@browser
 class SeedPage(Clock):
     _script = "out.append(Math.random())"
 

@@ -96,15 +96,23 @@ async def take_scene(
         scene.trees[name] = await read_tree(session[name], roots)
         scene.ids += scene.trees[name].commits
     scene.views = await _views(session, watched)
+    looks = []
     for _ in range(_SETTLING_LOOKS if settle and watched else 0):
         await asyncio.sleep(_SETTLING_SECONDS)
-        before, scene.views = scene.views, await _views(session, watched)
-        alike, views = Likeness(began[0], time.time()), scene.views
-        scene.moving = [n for n in before if _view_difference(before[n], views.get(n), alike)]
+        looks.append(scene.views)
+        scene.views = await _views(session, watched)
+        alike = Likeness(began[0], time.time())
+        scene.moving = [n for n in looks[-1] if _moves(n, looks, scene.views.get(n), alike)]
         if not scene.moving:
             break
     scene.ended = now()
     return scene
+
+
+def _moves(name: str, looks: list[dict[str, Any]], view: Any, alike: Likeness) -> bool:
+    """A slow drawing differs too little from one look to the next. A caret's blink repeats."""
+    is_new = isinstance(view, bytes) and all(look.get(name) != view for look in looks)
+    return is_new or bool(_view_difference(looks[-1][name], view, alike))
 
 
 async def _views(session: Session, names: list[str]) -> dict[str, Any]:
