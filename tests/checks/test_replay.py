@@ -162,6 +162,39 @@ async def test_another_prompt_and_another_grade_are_named(daemon):
         assert [result.action for result in await capd.evals.replay(run, daemon)] == [action]
 
 
+SLOW_PAGE = """
+from pathlib import Path
+
+import capd
+from capd.capabilities import Browser
+
+env = capd.Environment("page", [Browser(size=(320, 240))])
+
+@env.task
+class Paint(capd.Task):
+    async def setup(self, s):
+        paint = "document.bgColor = 'red'"
+        await s.browser.evaluate("onclick = () => { %s }; 0" % (Path(HOW).read_text() % paint))
+        return "Click."
+
+    async def grade(self, s, answer):
+        return 1
+"""
+
+
+@pytest.mark.full
+async def test_the_picture_of_an_action_may_come_late_but_must_come(serve, tmp_path):
+    async def click(s, prompt):
+        await s.browser.click(9, 9, screenshot=True)
+
+    (how := tmp_path / "how").write_text("%s")
+    daemon = await serve(SLOW_PAGE.replace("HOW", repr(str(how))))
+    run = await capd.evals.run(daemon, click)
+    for script, status in (("setTimeout(() => %s, 1000)", "same"), ("/* %s */", "differs")):
+        how.write_text(script)
+        assert [result.status for result in await capd.evals.replay(run, daemon)] == [status]
+
+
 @pytest.mark.full
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("agent", ["reference", "random"])

@@ -13,6 +13,7 @@ from capd.evals.likeness import Likeness
 from capd.evals.replaying.script import Action
 from capd.protos import robot_pb2, shell_pb2
 
+PICTURE = "the picture"
 # Handles, times and what only says how a result travelled.
 _INCIDENTAL = {"id", "pid", "modified", "offset", "shelved", "late", "overruns"}
 
@@ -45,7 +46,7 @@ def difference(
     if how := alike.values(*fields):
         return how
     shown = (_pictures(*pair) for pair in zip(*pictures, strict=False))
-    return next((f"the picture: {how}" for how in shown if how), None)
+    return next((f"{PICTURE}: {how}" for how in shown if how), None)
 
 
 def _essence(value: Any, pictures: list[Any]) -> Any:

@@ -13,8 +13,9 @@ from google.protobuf.message import Message
 from capd.client.session import Session
 from capd.core import errors
 from capd.evals.likeness import Likeness
-from capd.evals.replaying.comparing import difference
+from capd.evals.replaying.comparing import PICTURE, difference
 from capd.evals.replaying.script import Action, Script
+from capd.protos import screen_pb2
 
 # These change nothing and cost no step. What they show may lag behind the action before them.
 _LOOKS = {
@@ -22,6 +23,7 @@ _LOOKS = {
     *("Desktop.Windows", "Desktop.GetClipboard", "Shell.GetProcess", "Shell.ListProcesses"),
     "Shell.ReadOutput",
 }
+_ACTS = ("Browser.Act", "Desktop.Act")
 _PATIENCE_SECONDS = 3.0
 _SLACK_SECONDS = 120.0
 _LONGEST_PAUSE = 5.0  # a model thinks for longer than anything waits on it
@@ -94,12 +96,35 @@ class Performance:
             if looks and self._is_polled_again(action):
                 return
             alike = Likeness(self._since, time.time())
-            if not (how := await asyncio.to_thread(difference, action, responses, error, alike)):
+            how = await asyncio.to_thread(difference, action, responses, error, alike)
+            if how and action.name in _ACTS and how.startswith(PICTURE):
+                how = await self._look_again(action, responses[0], how, alike)
+            if not how:
                 return
             if not looks or time.monotonic() > give_up:
                 self._found[action.number] = Difference(action.number, str(action), how)
                 return
             await asyncio.sleep(0.1)
+
+    async def _look_again(
+        self, action: Action, result: Any, how: str, alike: Likeness
+    ) -> str | None:
+        """An action's picture may have been taken before a slow program had drawn."""
+        act: Any = action.requests()[0]
+        request = screen_pb2.ScreenshotRequest(options=act.screenshot)
+        if act.HasField("view"):
+            request.view.CopyFrom(act.view)
+        service = action.method.containing_service.full_name
+        link = self._agent._link_to(service, action.line["capability"])
+        give_up = time.monotonic() + _PATIENCE_SECONDS
+        with contextlib.suppress(errors.PageError, errors.WrongState):  # such as an open dialog
+            while time.monotonic() < give_up:
+                await asyncio.sleep(0.1)
+                look = await link.call("Screenshot", request, screen_pb2.ScreenResult, timeout=None)
+                result.screenshot.CopyFrom(look.screenshot)
+                if not await asyncio.to_thread(difference, action, [result], None, alike):
+                    return None
+        return how
 
     def _is_polled_again(self, action: Action) -> bool:
         """Of a wait for something to show, only the last look is the same each time."""
