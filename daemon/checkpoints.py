@@ -148,7 +148,7 @@ async def _copy_sandbox(parent: LiveSession, child: LiveSession) -> SessionSandb
             await _keep_sidecars(parent, live, start)  # they start later, when it has moved on
             return await _sandbox_from(child, parent.base, start)
         finally:
-            await start.close()
+            start.release()
 
 
 async def _keep_sidecars(session: LiveSession, live: Snapshot, kept: Snapshot) -> None:

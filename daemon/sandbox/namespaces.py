@@ -57,7 +57,7 @@ class Namespaces:
                 trees.append(await asyncio.shield(self._sidecar_tree(folder)))
             plan = {**plan, "trees": trees}
         plan = on_base(plan, order.base, with_workspace=not order.beside)
-        if order.files is not None:
+        if not order.furnished:
             plan = unfurnished(plan)
         if order.roomy:
             plan = {**plan, "disk_bytes": 2 * plan["disk_bytes"] + 4 * MIB}

@@ -6,7 +6,7 @@ import errno
 import logging
 import os
 import sys
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from capd.core.errors import (
@@ -74,6 +74,7 @@ class Sandboxes:
         self._hidings = 0
         self._open: set[SessionSandbox] = set()
         self._spares = Spares(lambda base: self._make(Order(base)))
+        self._blanks = Spares(self._make_blank)  # for forks and restores to fill
         self._closed = False
 
     @property
@@ -93,7 +94,7 @@ class Sandboxes:
     async def create(self, base: Base, start: Snapshot | None = None) -> SessionSandbox:
         if start is None:
             return await self._spares.take(base)
-        sandbox = await self._make(Order(base, files=start.files))
+        sandbox = await self._make(Order(base, files=start.files, furnished=False))
         sandbox.bequeath(start.sidecars)
         return sandbox
 
@@ -118,7 +119,8 @@ class Sandboxes:
             changed = await self._level.hide(resolved)
             self._hidings += changed
         if changed:
-            await self._spares.renew()
+            await asyncio.gather(self._spares.discard(), self._blanks.discard())
+            self._spares.keep(Base())
 
     async def _start(self) -> None:
         self._stage.mkdir()
@@ -147,7 +149,7 @@ class Sandboxes:
 
     async def _close(self) -> None:
         self._closed = True
-        await self._spares.close()
+        await asyncio.gather(self._spares.close(), self._blanks.close())
         await asyncio.gather(*(sandbox.close() for sandbox in list(self._open)))
         if self._server is not None:
             await self._server.close()
@@ -183,25 +185,40 @@ class Sandboxes:
             raise kind(f"The session's files cannot be copied: {refusal}.") from None
 
     async def _make(self, order: Order) -> SessionSandbox:
-        try:
+        with _explaining():
             try:
                 return await self._build(order)
             except Crashed:  # perhaps the fork server, whose death had not been noticed
                 return await self._build(order)
-        except Error:
-            raise
-        except (Refused, OSError) as refusal:
-            if refusal.errno in _SHORTAGES:
-                raise DaemonFull(  # which, unlike a session's own limit, is not the agent's doing
-                    f"The host has no room for another sandbox ({refusal}). Close some sessions."
-                ) from None
-            raise Crashed(f"A sandbox could not be made ({refusal}).") from None
+
+    async def _make_blank(self, base: Base) -> SessionSandbox:
+        with _explaining():
+            return await self._begin(Order(base, furnished=False))
 
     async def _build(self, order: Order) -> SessionSandbox:
+        hidings = self._hidings
+        ahead = not (order.furnished or order.beside)
+        sandbox = await (self._blanks.take(order.base) if ahead else self._begin(order))
+        try:
+            try:
+                await self._level.fill(sandbox.channel, order)
+            except Refused as refusal:
+                raise FileError(f"The workspace cannot be copied: {refusal}.") from None
+            await sandbox.channel.call("finish")
+        except BaseException:
+            await sandbox.close()
+            raise
+        if hidings != self._hidings:  # something was hidden meanwhile
+            await sandbox.close()
+            return await self._build(order)
+        return sandbox
+
+    async def _begin(self, order: Order) -> SessionSandbox:
+        """A sandbox that has its namespaces and limits, and no files yet."""
         if order.beside and isinstance(order.beside.workspace, Path):
             _check_seed(order.beside.workspace)
         channel = await self._fork(order.beside.namespaces[:2] if order.beside else ())
-        sandbox, hidings = None, self._hidings
+        sandbox = None
         try:
             begun = await self._level.begin(channel, order)
             sandbox = SessionSandbox(
@@ -218,24 +235,30 @@ class Sandboxes:
             self._open.add(sandbox)
             self._refuse_if_closed()
             await sandbox.fence.put_up()
-            try:
-                await self._level.fill(channel, order)
-            except Refused as refusal:
-                raise FileError(f"The workspace cannot be copied: {refusal}.") from None
-            await channel.call("finish")
         except BaseException:
             channel.end(SessionClosed("The sandbox was never finished."))
             if sandbox is not None:
                 await sandbox.close()
             raise
-        if hidings != self._hidings:  # something was hidden meanwhile
-            await sandbox.close()
-            return await self._build(order)
         return sandbox
 
     def _refuse_if_closed(self) -> None:
         if self._closed:
             raise SessionClosed("The daemon is shutting down.")
+
+
+@contextlib.contextmanager
+def _explaining() -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except (Refused, OSError) as refusal:
+        if refusal.errno in _SHORTAGES:
+            raise DaemonFull(  # which, unlike a session's own limit, is not the agent's doing
+                f"The host has no room for another sandbox ({refusal}). Close some sessions."
+            ) from None
+        raise Crashed(f"A sandbox could not be made ({refusal}).") from None
 
 
 def _check_seed(seed: Path | None) -> None:

@@ -72,6 +72,10 @@ class SessionSandbox:
         channel.on_end = self._wake_waiters
 
     @property
+    def channel(self) -> Channel:
+        return self._channel
+
+    @property
     def alive(self) -> bool:
         return self._channel.ended is None
 
@@ -204,7 +208,9 @@ class SessionSandbox:
         base = Base() if self._base.image else self._base  # its programs are the daemon's
         try:
             beside = Beside(namespaces, workspace, self._workspace)
-            sidecar = await self._make(Order(base, files=files, beside=beside))
+            sidecar = await self._make(
+                Order(base, files=files, furnished=files is None, beside=beside)
+            )
         finally:
             wire.close_all(namespaces if files is None else [*namespaces, files])
         if not self.alive:
@@ -228,7 +234,7 @@ class SessionSandbox:
                 stack.callback(sandbox._resume)
                 await sandbox._channel.call("pause")
             live = Snapshot((await self._open("open_files"))[0])
-            stack.push_async_callback(live.close)
+            stack.callback(live.release)
             live.sidecars.update({name: os.dup(fd) for name, fd in self._bequests.items()})
             for sidecar, name in running.items():
                 if name:
@@ -359,7 +365,7 @@ class _Job:
 class _PendingFile:
     def __init__(self, sandbox: SessionSandbox, number: int, path: str, fd: int) -> None:
         self._sandbox = sandbox
-        self._channel = sandbox._channel
+        self._channel = sandbox.channel
         self._number = number
         self._path = path
         self._committed = False

@@ -25,8 +25,10 @@ class Snapshot:
             for disk in disks
         )
 
+    def release(self) -> None:
+        """For files that something else still holds, such as a running sandbox."""
+        wire.close_all([self.files, *self.sidecars.values()])
+
     async def close(self) -> None:
         # Closing a disk's last descriptor frees all its pages, which takes time.
-        await asyncio.shield(
-            asyncio.to_thread(wire.close_all, [self.files, *self.sidecars.values()])
-        )
+        await asyncio.shield(asyncio.to_thread(self.release))

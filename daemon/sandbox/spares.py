@@ -36,18 +36,17 @@ class Spares:
                 await _discard(spare)
             raise
         finally:
-            self._keep(base)
+            self.keep(base)
 
-    async def renew(self) -> None:
+    async def discard(self) -> None:
         stale, self._spares = self._spares, {}
-        self._keep(Base())
         await asyncio.gather(*map(_discard, stale.values()))
 
     async def close(self) -> None:
         self._closed = True
-        await asyncio.gather(self.renew(), *self._discarding)
+        await asyncio.gather(self.discard(), *self._discarding)
 
-    def _keep(self, base: Base) -> None:
+    def keep(self, base: Base) -> None:
         async def make() -> SessionSandbox | None:
             with contextlib.suppress(Error):  # `take` tries again, and reports it
                 return await self._make(base)
