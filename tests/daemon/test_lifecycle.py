@@ -130,7 +130,7 @@ async def test_sigterm_closes_every_session_and_leaves_nothing(path, temp):
     socket.create_server(("127.0.0.1", int(daemon.url.rpartition(":")[2]))).close()
 
 
-async def test_after_sigkill_no_process_survives_and_the_next_start_clears_the_disk(path, temp):
+async def test_after_sigkill_no_process_or_folder_survives(path, temp):
     async with capd.launch(path) as daemon:
         s = await busy_session(daemon)
         family, folders = descendants(daemon.pid), list(temp.iterdir())
@@ -139,6 +139,18 @@ async def test_after_sigkill_no_process_survives_and_the_next_start_clears_the_d
         with pytest.raises(capd.Unavailable, match="killed by SIGKILL"):
             await running
         await eventually(lambda: not living(family))
+    assert folders
+    assert not any(folder.exists() for folder in folders)
+
+
+async def test_the_next_start_clears_what_a_daemon_killed_with_its_helpers_left(path, temp):
+    async with capd.launch(path) as daemon:
+        await busy_session(daemon)
+        folders, helpers = list(temp.iterdir()), psutil.Process(daemon.pid).children()
+        os.kill(daemon.pid, signal.SIGSTOP)
+        for helper in helpers:
+            helper.kill()
+        os.kill(daemon.pid, signal.SIGKILL)
     assert folders
     assert all(folder.exists() for folder in folders)
     (temp / "capd-daemon-notes").mkdir()
