@@ -19,7 +19,7 @@ test: lint
 # The suites that need a heavy install. `make test` does not run them.
 test-full: setup
 	@scripts/system-packages.sh scripts/packages/full.txt
-	$(BIN)/pytest -q -m full
+	$(BIN)/pytest -q -m full -n 2 --dist loadgroup
 
 lint: setup
 	$(BIN)/ruff check .

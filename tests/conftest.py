@@ -6,6 +6,14 @@ import capd
 from tests.support import write_env
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A folder's heavy suites share an engine or an install, so one worker runs them in turn."""
+    for item in items:
+        if item.get_closest_marker("full"):
+            item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
