@@ -6,7 +6,8 @@ import ssl
 import subprocess
 
 AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
-STORE = "/var/tmp/capd-test-images"  # kept between runs, for its layers
+# Kept between runs, for its layers. Not under /var, where its mounts would disturb other tests.
+STORE = "/srv/capd-test-images"
 PODMAN = [
     *AS_ROOT,
     "podman",
