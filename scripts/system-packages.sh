@@ -8,10 +8,11 @@ if ! command -v apt-get >/dev/null; then
   exit 0
 fi
 
+# Another package may stand in for one, as some builds of nodejs do for npm.
+present=$(dpkg-query -W -f '${db:Status-Status} ${Package} ${Provides} \n' | grep '^installed' | tr , ' ')
 missing=()
 for package in "${wanted[@]}"; do
-  [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
-    missing+=("$package")
+  [[ $present == *" $package "* ]] || missing+=("$package")
 done
 [ ${#missing[@]} -gt 0 ] || exit 0
 
