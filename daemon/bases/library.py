@@ -50,7 +50,7 @@ class Library:
             return held
         try:
             key = await self.key(task, args)
-            beneath = held.entries[0].name if held.entries else ""
+            beneath = held.entries[0].name if held.entries else " ".join(self._sandboxes.trees)
             entry = await self._open(
                 key + beneath, lambda: self._find_prepared(key, task, args, held.copy(), workshop)
             )
@@ -117,7 +117,7 @@ class Library:
         self, key: str, task: TaskDefinition, args: dict[str, Any], on: Held, workshop: Workshop
     ) -> Entry:
         with contextlib.closing(on):
-            system = on.entries[0].name if on.entries else await asyncio.to_thread(stamps.of_system)
+            system = on.entries[0].name if on.entries else await asyncio.to_thread(self._system)
             async with self._cache.turn(key):
                 if entry := await asyncio.to_thread(self._current, key, system):
                     return entry
@@ -135,6 +135,9 @@ class Library:
                         os.close(folder)
                     parts = [part.name for part in draft.layer.iterdir() if os.listdir(part)]
                     return await draft.publish(name, size, inputs=inputs, parts=parts)
+
+    def _system(self) -> str:
+        return stamps.digest(stamps.of_system(), self._sandboxes.trees)
 
     def _current(self, key: str, system: str) -> Entry | None:
         for name in self._cache.names():

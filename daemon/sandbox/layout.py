@@ -53,11 +53,22 @@ class Layout:
         self._sidecar_layers: dict[str, str] = {}
         self._private: set[str] = set()  # hidden in the system, but not in a seed that lies there
         self.hide([*self._standing, *hidden])
-        self._parts = host.survey(list(self._hidden))
         self._owned = OwnedLayers(stage, self.ids)
         self._layers: dict[str, list[str]] = {}
         self._folders = FOLDERS | dict.fromkeys(_log_folders(), 0o755)
         (stage / DISK).mkdir()
+        self._survey()
+
+    def adapt(self) -> None:
+        """Cuts the system anew if something has been mounted in it, as by a container engine."""
+        mounts = host.mount_points()
+        if any(host.has_mounts_beneath(path, mounts) for path in self._parts.overlaid):
+            self._survey()
+            self._layers = {}
+            self.settle([None] * len(self.wanted_views()))
+
+    def _survey(self) -> None:
+        self._parts = host.survey(list(self._hidden))
         for path in self._parts.read_only:
             if os.path.isdir(path):
                 logger.warning("Sessions cannot change %s: it has mounts beneath it.", path)

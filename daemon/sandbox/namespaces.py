@@ -48,6 +48,15 @@ class Namespaces:
         before, self._plan = self._plan, self._layout.plan()
         return self._plan != before
 
+    async def adapt(self) -> bool:
+        """True if the host's mounts have changed what sandboxes are made of."""
+        await asyncio.to_thread(self._layout.adapt)
+        return await self.hide([])
+
+    @property
+    def trees(self) -> list[str]:
+        return sorted(tree["path"] for tree in self._plan["trees"] if tree["layers"])
+
     async def begin(self, channel: Channel, order: Order) -> Begun:
         plan = self._plan
         if order.beside:

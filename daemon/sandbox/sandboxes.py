@@ -6,7 +6,7 @@ import errno
 import logging
 import os
 import sys
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from capd.core.errors import (
@@ -71,7 +71,7 @@ class Sandboxes:
         self.fences = Fences(config.limits)
         self._server: ForkServer | None = None
         self._changing = asyncio.Lock()  # held to change the server, or what is hidden
-        self._hidings = 0
+        self._changes = 0
         self._open: set[SessionSandbox] = set()
         self._spares = Spares(lambda base: self._make(Order(base)))
         self._blanks = Spares(self._make_blank)  # for forks and restores to fill
@@ -90,6 +90,11 @@ class Sandboxes:
     def user(self) -> tuple[int, int] | None:
         """Who owns the files of sandboxes with layers. None at a level that has no layers."""
         return self._level.user if isinstance(self._level, Namespaces) else None
+
+    @property
+    def trees(self) -> list[str]:
+        """The folders that have layers. Files that were saved under others do not fit."""
+        return self._level.trees if isinstance(self._level, Namespaces) else []
 
     async def create(self, base: Base, start: Snapshot | None = None) -> SessionSandbox:
         if start is None:
@@ -115,11 +120,15 @@ class Sandboxes:
         if isinstance(self._level, Unisolated):
             return
         resolved = await asyncio.to_thread(hiding.resolve, [Path(path) for path in paths])
+        await self._change(lambda: self._level.hide(resolved))
+
+    async def _change(self, change: Callable[[], Awaitable[bool]]) -> None:
         async with self._changing:
-            changed = await self._level.hide(resolved)
-            self._hidings += changed
+            changed = await change()
+            self._changes += changed
         if changed:
-            await asyncio.gather(self._spares.discard(), self._blanks.discard())
+            self._spares.discard()
+            self._blanks.discard()
             self._spares.keep(Base())
 
     async def _start(self) -> None:
@@ -189,14 +198,19 @@ class Sandboxes:
             try:
                 return await self._build(order)
             except Crashed:  # perhaps the fork server, whose death had not been noticed
-                return await self._build(order)
+                pass
+            except Refused as refusal:
+                if refusal.errno != errno.EINVAL or not isinstance(self._level, Namespaces):
+                    raise
+                await self._change(self._level.adapt)
+            return await self._build(order)
 
     async def _make_blank(self, base: Base) -> SessionSandbox:
         with _explaining():
             return await self._begin(Order(base, furnished=False))
 
     async def _build(self, order: Order) -> SessionSandbox:
-        hidings = self._hidings
+        changes = self._changes
         ahead = not (order.furnished or order.beside)
         sandbox = await (self._blanks.take(order.base) if ahead else self._begin(order))
         try:
@@ -208,7 +222,7 @@ class Sandboxes:
         except BaseException:
             await sandbox.close()
             raise
-        if hidings != self._hidings:  # something was hidden meanwhile
+        if changes != self._changes:  # such as something hidden meanwhile
             await sandbox.close()
             return await self._build(order)
         return sandbox

@@ -38,13 +38,17 @@ class Spares:
         finally:
             self.keep(base)
 
-    async def discard(self) -> None:
-        stale, self._spares = self._spares, {}
-        await asyncio.gather(*map(_discard, stale.values()))
+    def discard(self, kept: int = 0) -> None:
+        """It does not wait, since the making of a spare may be what calls it."""
+        while len(self._spares) > kept:
+            task = asyncio.create_task(_discard(self._spares.pop(next(iter(self._spares)))))
+            self._discarding.add(task)
+            task.add_done_callback(self._discarding.discard)
 
     async def close(self) -> None:
         self._closed = True
-        await asyncio.gather(self.discard(), *self._discarding)
+        self.discard()
+        await asyncio.gather(*self._discarding)
 
     def keep(self, base: Base) -> None:
         async def make() -> SessionSandbox | None:
@@ -54,10 +58,7 @@ class Spares:
 
         if base not in self._spares and not self._closed:
             self._spares[base] = asyncio.create_task(make())
-        if len(self._spares) > _MOST:
-            task = asyncio.create_task(_discard(self._spares.pop(next(iter(self._spares)))))
-            self._discarding.add(task)
-            task.add_done_callback(self._discarding.discard)
+        self.discard(kept=_MOST)
 
 
 async def _discard(spare: _Spare) -> None:

@@ -1,7 +1,9 @@
 """Changes the plan of a sandbox for a task that brings an image or prepared files."""
 
+import errno
+
 from capd.daemon.sandbox.host import is_within
-from capd.daemon.sandbox.inside.plan import CACHED, KERNELS, WORKSPACE, Plan, Tree, part_name
+from capd.daemon.sandbox.inside.plan import CACHED, KERNELS, STALE, WORKSPACE, Plan, Tree, part_name
 from capd.daemon.sandbox.orders import Base, Image, Prepared
 
 
@@ -54,6 +56,8 @@ def _on_prepared(plan: Plan, prepared: Prepared, with_workspace: bool) -> Plan:
         if part_name(path) in prepared.parts:
             layer = f"{CACHED}{prepared.layer}/{part_name(path)}"
             trees[path] = {**_tree(plan, path), "above": [layer]}
+    if prepared.parts - {part_name(path) for path in (*writable, WORKSPACE)}:
+        raise OSError(errno.ESTALE, STALE)
     return {**unfurnished(plan), "trees": list(trees.values())}
 
 

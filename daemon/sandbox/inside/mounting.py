@@ -4,11 +4,12 @@ An image, or files that a session wrote, may hold a link anywhere. None is follo
 """
 
 import contextlib
+import errno
 import os
 import stat
 
 from capd.daemon.sandbox.inside import disk, linux
-from capd.daemon.sandbox.inside.plan import CACHED, WORKSPACE, Plan, Tree, part_name
+from capd.daemon.sandbox.inside.plan import CACHED, STALE, WORKSPACE, Plan, Tree, part_name
 
 _ROOT = f"{disk.DISK}/root"
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
@@ -17,6 +18,8 @@ _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
 def build(plan: Plan, cache: int | None) -> str:
     """Returns where the new root is mounted."""
     overlaid = {tree["path"] for tree in plan["trees"] if tree["layers"] or tree["above"]}
+    if set(os.listdir(disk.FILES)) - set(map(part_name, {"/", WORKSPACE, *overlaid})):
+        raise OSError(errno.ESTALE, STALE)
     _furnish(plan, overlaid)
     os.mkdir(_ROOT)
     if "/" not in overlaid:

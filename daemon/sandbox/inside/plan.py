@@ -8,6 +8,7 @@ KERNELS = ("dev", "proc", "sys")
 """The root's folders that every sandbox has afresh."""
 CACHED = "cache:"
 """How the path of a layer starts if it is relative to the cache."""
+STALE = "the host's mounts or hidden folders have changed since its files were saved"
 
 
 class Tree(TypedDict):
