@@ -223,7 +223,7 @@ async def test_a_session_that_stays_open_is_ended(path, flags):
     ("hello", "told"),
     [
         ({"wire": 7, "oldest_wire": 1, "version": "1.9.3"}, None),
-        ({"wire": 7, "oldest_wire": 7, "version": "9.0.0"}, "the client: pip install capd==9.0.0"),
+        ({"wire": 7, "oldest_wire": 7, "version": "9.0.0"}, "the client to 9.0.0"),
         ({}, "too old for this client.*Upgrade the daemon"),
         (None, "does not serve capd.v1"),
     ],

@@ -157,12 +157,12 @@ class Daemon:
         if hello.wire < OLDEST_WIRE:
             raise errors.Unsupported(
                 f"{theirs}, which is too old for this client ({__version__}). Upgrade the daemon "
-                f"or rebuild its image: pip install capd=={__version__}"
+                f"to {__version__}, or rebuild its image."
             )
         if hello.oldest_wire > WIRE:
             raise errors.Unsupported(
                 f"{theirs}, which no longer serves this client ({__version__}). Upgrade the "
-                f"client: pip install capd=={hello.version}"
+                f"client to {hello.version}."
             )
 
 
