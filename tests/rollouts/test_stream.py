@@ -9,6 +9,7 @@ import pytest
 
 import capd
 from capd.rollouts import reset, stream
+from tests.daemon.serving import served
 from tests.rollouts.conftest import ENV
 from tests.support import eventually, write_env
 
@@ -157,3 +158,42 @@ def test_both_work_without_await(daemon):
             assert episode.reward(episode.call_tool("peek").text) == 1
         with capd.sync.rollouts.stream(blocking, "null", seeds=[4, 5], group=2) as groups:
             assert sorted(group.seed for group in groups) == [4, 5]
+
+
+async def test_an_episode_that_fails_on_a_draining_daemon_ends_the_stream(tmp_path):
+    with served(write_env(tmp_path, ENV), "--drain", "60", CAPD_TOKEN="t" * 32) as leaving:
+
+        async def agent(session, prompt):
+            leaving.process.terminate()
+            await eventually(lambda: "Draining" in leaving.log_file.read_text())
+            return "raise"
+
+        async with stream(leaving.url, agent, group=1, token="t" * 32) as groups:
+            with pytest.raises(capd.Unavailable, match="shutting down"):
+                await anext(groups)
+
+
+async def test_an_answer_after_the_sessions_lifetime_does_not_count(serve):
+    brief = await serve(ENV.replace("sessions=8", "lifetime=2"))
+    async with reset(brief, "guess") as episode:
+
+        async def is_over():
+            await episode.call_tool("peek")
+            return episode.done
+
+        await eventually(is_over)
+        assert await episode.reward("=1") == 0
+
+
+async def test_an_agent_cannot_read_earlier_runs(tmp_path):
+    shell = '[capd.capabilities.Shell(workspace=".")], limits='
+    for folder in ("runs", "notes"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "text").write_text(folder)
+
+    async def agent(session, prompt):
+        return (await session.shell.run("cat */text")).stdout
+
+    source = "import capd.capabilities\n" + ENV.replace("limits=", shell)
+    async with stream(write_env(tmp_path, source), agent, group=1) as groups:
+        assert (await anext(groups)).rollouts[0].answer == "notes"

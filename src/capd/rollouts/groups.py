@@ -105,7 +105,9 @@ class GroupPlayer:
                 except errors.DaemonFull as full:
                     await self._wait(full, time.monotonic() - max(began, self._last_played))
         if played.interrupted:
-            raise errors.Unavailable(self.station.lost.result())
+            lost = self.station.lost  # a daemon that drains still answers
+            leaving = f"{self.station.name} is shutting down: {played.episode.error}"
+            raise errors.Unavailable(lost.result() if lost.done() else leaving)
         if played.episode.error:
             self.player.budget.check()
         return played.episode, Answer() if played.answer is None else played.answer

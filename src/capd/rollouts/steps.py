@@ -57,7 +57,7 @@ class Stepper:
             given = answer if isinstance(answer, Answer) else Answer(answer)
             # As in an eval, an agent may answer when its steps are spent, but not when its time is.
             said = Answer(
-                "" if limit == "timeout" else given.text,
+                "" if limit in ("timeout", "lifetime") else given.text,
                 messages=given.messages if messages is None else messages,
                 input_tokens=given.input_tokens,
                 output_tokens=given.output_tokens,

@@ -19,6 +19,7 @@ from capd.evals.runtimes.station import Player
 from capd.evals.secrets import Secrets
 from capd.evals.targets import Target
 from capd.evals.task_file import check_tasks, list_tasks, read_task_file
+from capd.evals.writer import RUNS
 from capd.harnesses.agents.base import Budget
 from capd.rollouts.groups import Group, GroupPlayer
 
@@ -125,7 +126,12 @@ def stream(
 
 
 async def task_rows(daemon: Daemon, tasks: Tasks | None, what: str) -> list[TaskRow]:
-    """The checked rows of a file, of a list or of the environment. No agent can read the file."""
+    """The checked rows of a file, of a list or of the environment.
+
+    No agent can then read the file, or the answers in earlier runs.
+    """
+    if RUNS.is_dir():
+        await daemon.hide(RUNS.resolve())
     if isinstance(tasks, str | os.PathLike):
         file = Path(tasks).expanduser()
         listed = await asyncio.to_thread(read_task_file, file)
