@@ -9,6 +9,7 @@ import pytest
 import capd
 from capd.evals import run
 from capd.rollouts import Sample, Tokens, export_chat, stream, token_agent
+from tests.rollouts.conftest import ENV
 from tests.rollouts.vllm_server import Vllm
 from tests.support import run_cli
 
@@ -198,3 +199,17 @@ async def test_a_run_without_conversations_exports_nothing(daemon, tmp_path):
     with pytest.raises(capd.InvalidArgument, match="holds a conversation"):
         export_chat(await run(daemon, "null"), tmp_path / "out" / "chats.jsonl")
     assert list((tmp_path / "out").iterdir()) == []
+
+
+async def test_a_prompts_example_is_not_exported_as_the_models_own(serve, tmp_path):
+    example = [("user", "Code?"), ("assistant", "42"), ("user", "Code?")]
+    shown = [{"role": role, "content": text} for role, text in example]
+    daemon = await serve(ENV.replace('"What is the code?"', repr(shown)))
+    replies = [[], shown[1:2]]  # the second repeats the example, and that is its own
+
+    async def agent(session, prompt):
+        system = {"role": "system", "content": "Be brief."}
+        return capd.Answer(messages=[system, *prompt, *replies.pop()])
+
+    assert export_chat(await run(daemon, agent, group=2), "chats.jsonl") == 1
+    assert len(json.loads((tmp_path / "chats.jsonl").read_text())["messages"]) == 5

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from capd.core import errors
+from capd.core.answer import Message
 from capd.evals import disk
 from capd.evals.folder import load
 from capd.evals.results import Episode, Run
@@ -53,19 +54,26 @@ def export_chat(
 
 
 def _chat(run: Run, episode: Episode, metadata: bool) -> dict[str, Any] | None:
-    messages, tools = [], []
+    messages, tools, prompt = [], [], []
     for line in run.trace(episode):
         if line["type"] == "message" and isinstance(line["message"], dict):
             messages.append(line["message"])
         elif line["type"] == "tools":
             tools = line["tools"]
+        elif line["type"] == "prompt" and isinstance(line["prompt"], list):
+            prompt = _dialogue(line["prompt"])
     # Fine-tuning learns from the model's turns, and wants a conversation to end with one.
     while messages and messages[-1].get("role") != "assistant":
         messages.pop()
-    if not messages:
+    said = _dialogue(messages)
+    if said == prompt[: len(said)]:  # a prompt's worked example is not the model's
         return None
     chat: dict[str, Any] = {"messages": messages, **({"tools": tools} if tools else {})}
     if metadata:
         names = ("id", "task", "args", "seed", "reward", "advantage", "stop_reason")
         chat["metadata"] = {name: getattr(episode, name) for name in names}
     return chat
+
+
+def _dialogue(messages: list[Message]) -> list[Message]:
+    return [message for message in messages if message.get("role") != "system"]
