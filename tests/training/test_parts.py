@@ -64,6 +64,14 @@ def test_held_out_rows_and_seeds_are_never_trained_on(caplog):
     assert "2 of the 2 held-out rows are trained on too" in caplog.text
 
 
+def test_rows_that_are_named_as_held_out_leave_the_training_set(caplog):
+    rows = [TaskRow("task", {"n": n}) for n in range(3)]
+    assert Schedule.of(rows, rows[:1], seed=0).rows == rows[1:]
+    assert not caplog.text
+    assert Schedule.of(rows, rows, seed=0).rows == rows
+    assert "3 of the 3 held-out rows are trained on too" in caplog.text
+
+
 def save(folder, rank=16):
     Path(folder).mkdir()
     Path(folder, "adapter_config.json").write_text(json.dumps({"r": rank}))

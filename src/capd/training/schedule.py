@@ -30,9 +30,10 @@ class Schedule:
             count = len(distinct) // _HELD_OUT_SHARE
             chosen = set(random.Random(0).sample(sorted(distinct), count))
             held_out = [row for key, row in distinct.items() if key in chosen]
-            rows = [row for row in rows if _key(row) not in chosen]
         held_out = held_out or list(distinct.values())
-        if shared := set(map(_key, rows)) & set(map(_key, held_out)):
+        kept = set(map(_key, held_out))
+        rows = [row for row in rows if _key(row) not in kept] or rows
+        if shared := set(map(_key, rows)) & kept:
             log.warning(
                 "%d of the %d held-out rows are trained on too, with other seeds. That holds "
                 "nothing out unless their scenes depend on the seed. Name others with --held-out.",
