@@ -16,7 +16,7 @@ demo: setup
 test: lint
 	$(BIN)/pytest -q -n 4 --dist loadfile
 
-# The suites that need a heavy install. `make test` does not run them.
+# The suites that need a heavy install, or take long. `make test` does not run them.
 test-full: setup
 	@scripts/system-packages.sh scripts/packages/full.txt
 	$(BIN)/pytest -q -m full -n 2 --dist loadgroup

@@ -12,6 +12,7 @@ for (const kind of ["mousedown", "mouseup", "dblclick", "keydown", "keyup"])
   addEventListener(kind, e => seen.push([kind, e.key ?? e.button, e.ctrlKey]))</script>"""
 
 
+@pytest.mark.full
 async def test_no_screenshot_is_older_than_the_click_before_it(s):
     await show(
         s,

@@ -176,6 +176,7 @@ async def test_an_address_where_nothing_listens_is_named():
             await capd.connect(address, token="any")
 
 
+@pytest.mark.full
 async def test_a_frozen_daemon_is_reported_even_to_a_call_with_no_deadline(path):
     async with capd.launch(path) as daemon:
         s = await daemon.session()

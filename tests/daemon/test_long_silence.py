@@ -1,7 +1,10 @@
+import pytest
+
 import capd
 from tests.daemon.relay import Relay
 
 
+@pytest.mark.full
 async def test_a_silent_command_outlasts_many_keepalive_pings(daemon, s):
     async with Relay(daemon.url) as relay, capd.connect(relay.url, token=daemon.token) as far:
         same = await far.attach(s.id)

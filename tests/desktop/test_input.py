@@ -113,6 +113,7 @@ async def test_keys_do_not_overtake_a_click_that_the_window_manager_holds(s):
     assert await received(s, "1", "one") == "1"
 
 
+@pytest.mark.full
 async def test_no_screenshot_after_a_click_is_stale(s):
     await s.desktop.launch(["xterm", "-e", "python3", "-c", REPAINT])
     await eventually(lambda: s.files.exists("ready"))

@@ -98,6 +98,7 @@ def test_the_commands_film_and_export_a_run(tmp_path):
     assert (changed.returncode, "'joints' differs after step 1" in changed.stderr) == (1, True)
 
 
+@pytest.mark.full
 def test_the_example_runs_from_demonstrations_to_videos():
     small = {"DEMOS": "6", "UPDATES": "600", "EPISODES": "1", "PYTHON": sys.executable}
     script = ROOT / "examples" / "policy" / "run.sh"
