@@ -5,6 +5,7 @@ import contextlib
 import os
 import re
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -101,6 +102,8 @@ class Host:
 
     def __exit__(self, *exc_info):
         shutil.rmtree(self.folder)
+        # Prepared files keep their modes, which may be 0.
+        subprocess.run(["chmod", "-R", "u+rwX", self.cache], check=True)
         shutil.rmtree(self.cache)
 
 
