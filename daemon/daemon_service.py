@@ -14,7 +14,7 @@ from capd.daemon.host import Facilities
 from capd.daemon.play import checked_task
 from capd.daemon.sessions import Sessions
 from capd.daemon.statuses import to_wire
-from capd.environment.environment import TaskDefinition
+from capd.environment.definition import TaskDefinition
 from capd.environment.task import arguments_of
 from capd.protos import daemon_pb2 as pb
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from capd.core import errors, json_text
 from capd.core.arguments import as_json
-from capd.environment.environment import ROW_TASK, TaskDefinition
+from capd.environment.definition import TaskDefinition
+from capd.environment.environment import ROW_TASK
 from capd.environment.loading import LoadedEnvironment
 from capd.environment.task import arguments_of
 from capd.protos.daemon_pb2 import SessionInfo
@@ -60,4 +61,4 @@ def checked_task(
     definition = loaded.tasks[name]
     args = json_text.loads_object(args_json, f"The arguments of {name}")
     args = as_json(arguments_of(definition.cls).check(args))
-    return loaded.environment._settled(definition, args), args
+    return definition.for_args(args, loaded.capabilities), args

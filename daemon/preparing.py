@@ -13,7 +13,7 @@ from capd.daemon.play import Play
 from capd.daemon.sandbox import SessionSandbox
 from capd.daemon.session import LiveSession
 from capd.daemon.sessions import Sessions
-from capd.environment.environment import TaskDefinition
+from capd.environment.definition import TaskDefinition
 
 
 async def lay_base(session: LiveSession, sessions: Sessions) -> None:

@@ -17,7 +17,7 @@ from capd.daemon.bases.cache import Cache, Entry
 from capd.daemon.bases.held import Held
 from capd.daemon.sandbox import Base, Sandboxes, SessionSandbox
 from capd.daemon.sandbox.orders import Prepared
-from capd.environment.environment import TaskDefinition
+from capd.environment.definition import TaskDefinition
 from capd.environment.loading import LoadedEnvironment
 from capd.environment.task import arguments_of
 

@@ -1,10 +1,8 @@
 """An environment: capabilities, tasks and limits."""
 
 import os
-import re
-import string
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from capd.core import errors
@@ -12,8 +10,14 @@ from capd.core.capability import Capability
 from capd.core.limits import Limits, require_positive
 from capd.core.network import NetworkLike, NetworkPolicy
 from capd.core.vault import Vault
-from capd.environment.rows import RowTask, check_reward, check_row
-from capd.environment.task import Task, arguments_of, default_name
+from capd.environment.definition import (
+    TaskDefinition,
+    check_task_class,
+    checked_name,
+    checked_rootfs,
+)
+from capd.environment.rows import RowTask, check_reward
+from capd.environment.task import Task
 from capd.graders.checks import Check
 
 if TYPE_CHECKING:
@@ -24,46 +28,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 ROW_TASK = "row"
 """The task that an environment with rewards gets, for rows that name no other."""
-
-
-@dataclass(frozen=True)
-class TaskDefinition:
-    """A task class with the settings that it was registered under."""
-
-    cls: type[Task]
-    name: str
-    timeout: float
-    max_steps: int | None
-    capabilities: tuple[str, ...]
-    keep_processes: bool
-    setup_timeout: float
-    grade_timeout: float
-    prepare_timeout: float
-    prepare_network: NetworkPolicy
-    rootfs: str | None
-    tools: tuple[str, ...] | None = None
-    """The tools and capabilities that a row lists for its agent. None: all."""
-
-    @property
-    def solvable(self) -> bool:
-        return self.cls.solve is not Task.solve
-
-    @property
-    def prepares(self) -> bool:
-        return self.cls.prepare is not Task.prepare
-
-    @property
-    def has_base(self) -> bool:
-        """Whether its sessions start from other files than the environment's."""
-        return self.prepares or self.rootfs is not None
-
-    def rootfs_for(self, args: Mapping[str, Any]) -> str | None:
-        try:
-            return self.rootfs and self.rootfs.format_map(args)
-        except (LookupError, ValueError, TypeError, AttributeError) as error:
-            raise errors.InvalidArgument(
-                f"The arguments of {self.name} do not fit its rootfs={self.rootfs!r}: {error!r}."
-            ) from None
 
 
 class Environment:
@@ -157,12 +121,8 @@ class Environment:
         granted = self._granted(capabilities)
 
         def register(cls: TaskClass) -> TaskClass:
-            _check_task_class(cls)
-            task_name = default_name(cls) if name is None else name
-            if not isinstance(task_name, str) or not re.fullmatch(r"\w[\w.-]*", task_name):
-                raise errors.InvalidArgument(
-                    f"A task's name is made of letters, digits, '_', '.' and '-', not {name!r}."
-                )
+            check_task_class(cls)
+            task_name = checked_name(name, cls)
             if task_name in self._tasks:
                 raise errors.InvalidArgument(
                     f"Two tasks are called {task_name!r}. Rename one, or use @env.task(name=...)."
@@ -178,7 +138,7 @@ class Environment:
                 grade_timeout=grade_timeout,
                 prepare_timeout=prepare_timeout,
                 prepare_network=network,
-                rootfs=None if rootfs is None else _checked_rootfs(rootfs, cls),
+                rootfs=None if rootfs is None else checked_rootfs(rootfs, cls),
             )
             if capabilities is None:
                 self._granting_all.add(task_name)
@@ -284,28 +244,6 @@ class Environment:
         for name in self._granting_all:
             self._tasks[name] = replace(self._tasks[name], capabilities=tuple(self._capabilities))
 
-    def _settled(self, definition: TaskDefinition, args: Mapping[str, Any]) -> TaskDefinition:
-        """A task's settings for these arguments: a row can narrow what its agent may use."""
-        if not issubclass(definition.cls, RowTask):
-            return definition
-        check_row(definition.cls, args)
-        if (listed := args["tools"]) is None:
-            return definition
-        kinds = {name: self._capabilities[name].kind for name in definition.capabilities}
-        holders = [name for name, kind in kinds.items() if kind in ("tools", "mcp")]
-        known = [*kinds, *(self._tools().functions if "tools" in kinds.values() else ())]
-        # An MCP server's tools are not known until a session asks it.
-        if (
-            unknown := [name for name in listed if name not in known]
-        ) and "mcp" not in kinds.values():
-            raise errors.unknown("tool", unknown[0][:80], known)
-        granted = [
-            name
-            for name in kinds
-            if name in listed or (name in holders and (kinds[name] == "tools" or unknown))
-        ]
-        return replace(definition, capabilities=tuple(granted), tools=tuple(listed))
-
     def _tools(self) -> "Tools":
         from capd.capabilities.tools import Tools
 
@@ -344,25 +282,3 @@ def _by_name(capabilities: Iterable[Capability]) -> dict[str, Capability]:
                 f"Two capabilities are called {capability.name!r}. Tell them apart with name=."
             )
     return named
-
-
-def _checked_rootfs(rootfs: object, cls: type[Task]) -> str:
-    text = os.fspath(rootfs) if isinstance(rootfs, os.PathLike) else rootfs
-    if not isinstance(text, str) or not text or "\0" in text:
-        raise errors.InvalidArgument(
-            f'rootfs= takes a folder, a tar or "image:NAME", not {rootfs!r:.80}.'
-        )
-    names = arguments_of(cls).schema["properties"]
-    for _, field, _, _ in string.Formatter().parse(text):
-        if field is not None and (name := re.split(r"[.\[]", field)[0]) not in names:
-            raise errors.unknown(f"argument for rootfs= of {cls.__name__}", name, names)
-    return text
-
-
-def _check_task_class(cls: Any) -> None:
-    if not (isinstance(cls, type) and issubclass(cls, Task)):
-        raise errors.InvalidArgument(f"@env.task goes on a subclass of capd.Task, not {cls!r}.")
-    for hook, signature in (("setup", "self, s"), ("grade", "self, s, answer")):
-        if getattr(cls, hook) is getattr(Task, hook):
-            raise errors.InvalidArgument(f"{cls.__name__} needs `async def {hook}({signature})`.")
-    arguments_of(cls)

@@ -10,7 +10,8 @@ from capd.core import blame
 from capd.core.capability import Capability
 from capd.core.errors import BadEnvironment
 from capd.core.modules import run_as_module
-from capd.environment.environment import Environment, TaskDefinition
+from capd.environment.definition import TaskDefinition
+from capd.environment.environment import Environment
 from capd.environment.task import Task, args_of
 
 

@@ -16,7 +16,7 @@ from capd.core.grade import Grade
 if TYPE_CHECKING:
     from capd.client.session import Session
 
-HOOKS = ("prepare", "setup", "grade", "solve")
+_HOOKS = ("prepare", "setup", "grade", "solve")
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -79,7 +79,7 @@ def _read_arguments(task: type) -> Arguments:
         for name, hint in typing.get_type_hints(task, include_extras=True).items()
         if not name.startswith("_") and ClassVar not in (hint, typing.get_origin(hint))
     }
-    for name in (*Task.__annotations__, *HOOKS):
+    for name in (*Task.__annotations__, *_HOOKS):
         if any(name in inspect.get_annotations(cls) for cls in task.__mro__ if cls is not Task):
             raise BadEnvironment(
                 f"{task.__name__} cannot have an argument called {name!r}: capd.Task uses that "
