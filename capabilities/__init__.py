@@ -3,7 +3,9 @@
 from typing import TYPE_CHECKING
 
 from capd.core.capability import Caller, Capability, Host, Link, Service, Worker, World
-from capd.core.lazy import lazy_names
+from capd.core.lazy import lazy_names as _lazy_names
+from capd.core.pane import Pane
+from capd.core.role import Role
 from capd.core.sandbox import Sandbox, SandboxNeeds
 from capd.core.saved import Saved
 
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
     from capd.capabilities.shell import Shell
     from capd.capabilities.tools import Mcp
 else:
-    __getattr__ = lazy_names(
+    __getattr__ = _lazy_names(
         __name__,
         {
             "App": "capd.capabilities.app",
@@ -36,7 +38,9 @@ __all__ = [
     "Host",
     "Link",
     "Mcp",
+    "Pane",
     "Robot",
+    "Role",
     "Sandbox",
     "SandboxNeeds",
     "Saved",

@@ -196,7 +196,7 @@ async def _open_sandboxes(
     # The file is named too, since its folder may be the workspace, or one that sessions need.
     environment = [folder, loaded.file, folder / "__pycache__"]
     config = SandboxConfig(
-        needs=SandboxNeeds(next(iter(workspaces), None), variables),
+        needs=SandboxNeeds(workspace=next(iter(workspaces), None), env=variables),
         limits=limits,
         scratch=scratch / "sandboxes",
         hidden=[*environment, *(Path(path).absolute() for path in settings.hide)],

@@ -279,7 +279,7 @@ class BrowserService(ScreenService):
                 size = len(stored) + sum(len(tab.url) + len(tab.stored) for tab in tabs)
         return Saved(
             (saved, list(self._keeper.profiles), list(self._origins), self.save_views()),
-            size,
+            size=size,
             holds="tabs, which load again, cookies and storage",
             lacks="pages' memory, unsent forms, history and element references",
         )

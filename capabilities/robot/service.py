@@ -91,7 +91,7 @@ class RobotService(Service):
         state = cast(bytes, await self._loan.ask(Order.SAVE)) if self._loan.in_use else b""
         return Saved(
             (state, self._stopped),
-            len(state),
+            size=len(state),
             holds="the whole simulation, and the episode's steps and return",
             lacks="actions that were still queued",
         )

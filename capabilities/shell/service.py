@@ -171,7 +171,7 @@ class ShellService(FileService):
         running = [one.command for one in processes if one.exit_code is None]
         return Saved(
             saved,
-            sum(len(one.state or b"") for one in saved.values()),
+            size=sum(len(one.state or b"") for one in saved.values()),
             holds="terminals, with their folder, variables and functions" if saved else "",
             lacks=f"spawned processes ({', '.join(running):.200})" if running else "",
         )

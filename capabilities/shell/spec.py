@@ -43,6 +43,7 @@ class Shell(Capability):
     def __init__(
         self,
         workspace: str | os.PathLike[str] | None = None,
+        *,
         env: Mapping[str, str] | None = None,
         name: str | None = None,
     ) -> None:
@@ -59,7 +60,7 @@ class Shell(Capability):
                     f"Shell(workspace={self._workspace!r}) needs a folder, and there is none at "
                     f"{workspace}. A relative path starts at the environment file's folder."
                 )
-        return SandboxNeeds(workspace, _UNATTENDED | self._env)
+        return SandboxNeeds(workspace=workspace, env=_UNATTENDED | self._env)
 
     @contextlib.asynccontextmanager
     async def serve(self, host: Host) -> AsyncIterator[OpenService]:

@@ -148,8 +148,9 @@ class Host(Protocol):
     async def start_worker(self, name: str, main: Callable[[Any, socket.socket], None]) -> Worker:
         """Forks a process in which the environment file is loaded, in milliseconds.
 
-        It runs `main(capability, connection)`, a module-level function, which answers frames
-        (see `capd.core.frames`). `name`, such as "the simulator", is for error messages.
+        It runs `main(capability, connection)`, a module-level function, which answers each frame
+        with one: a big-endian length of 4 bytes, and that many bytes. `name`, such as "the
+        simulator", is for error messages.
         """
 
 
@@ -181,10 +182,10 @@ class Service:
 
     Each RPC is a method with the RPC's name in snake case, which takes `(request, caller)`:
     a coroutine, or an async generator if it streams responses. `request` is an async iterator
-    if it streams requests. A coroutine may return an `Encoded` instead of a message.
+    if it streams requests. A built-in one may return an `Encoded` instead of a message.
 
-    Calls may overlap, and none may block the loop. A call is cancelled
-    when its session closes, when its client gives it up and, for an agent, when grading begins.
+    Calls may overlap, and none may block the loop. A call is cancelled when its session closes,
+    when its client gives it up and, for an agent, when grading begins.
     """
 
     async def ready(self) -> None:

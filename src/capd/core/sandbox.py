@@ -17,7 +17,7 @@ from capd.core.role import Role
 WORKSPACE = "/workspace"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SandboxNeeds:
     """What a capability wants in every sandbox."""
 

@@ -41,8 +41,8 @@ class RowTask(Task):
         known = dict(zip(_PARAMETERS, (answer, messages, s, s, self, self), strict=True))
 
         def bound(check: Check) -> Check:
-            wanted = {name: known[name] for name in inspect.signature(check.score).parameters}
-            return replace(check, score=functools.partial(check.score, **wanted))
+            wanted = {name: known[name] for name in inspect.signature(check.function).parameters}
+            return replace(check, function=functools.partial(check.function, **wanted))
 
         return await combine(*(bound(self._rewards[name]) for name in self.rewards))
 

@@ -16,13 +16,13 @@ from capd.core.limits import require_positive
 
 @dataclass(frozen=True)
 class Check:
-    """A part that is yet to be scored. `score()`, plain or async, gives a number or a `Grade`.
+    """A part yet to be scored. `function()`, plain or async, gives a number or a `Grade`.
 
     Passing `timeout` is a fault of the grader, unless `if_late` gives the score for that.
     """
 
     name: str
-    score: Callable[..., Any]
+    function: Callable[..., Any]
     _: KW_ONLY
     weight: float = 1.0
     precondition: bool = False
@@ -31,7 +31,7 @@ class Check:
 
     def __post_init__(self) -> None:
         self._part(0 if self.if_late is None else self.if_late)
-        if not callable(self.score):
+        if not callable(self.function):
             raise errors.InvalidArgument(
                 f"The check {self.name!r} takes a function, as in `lambda: exact(answer, '5')`."
             )
@@ -66,7 +66,7 @@ async def combine(*checks: Check) -> Grade:
 async def _score(check: Check) -> Part:
     try:
         async with _limited(check.timeout):
-            value = check.score()
+            value = check.function()
             value = await value if inspect.isawaitable(value) else value
         if isinstance(value, Grade):
             return check._part(value.reward, value.reason)

@@ -35,7 +35,7 @@ async def judge(
     api_key: str | None = None,
     timeout: float = 30.0,
     retries: int = 2,
-    max_characters: int = 60_000,
+    max_chars: int = 60_000,
 ) -> Grade:
     """The score, from 0 to 1, that a Chat Completions model gives an answer or a conversation.
 
@@ -55,7 +55,7 @@ async def judge(
         )
     text = answer if isinstance(answer, str) else _conversation(answer)
     data = {} if question is None else {"question": question}
-    room, asks = min(len(text), max_characters), 0
+    room, asks = min(len(text), max_chars), 0
     client = openai.AsyncOpenAI(
         base_url=base_url, api_key=api_key or "no-key", timeout=timeout, max_retries=retries
     )
