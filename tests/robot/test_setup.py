@@ -63,7 +63,7 @@ def test_kinematics_need_no_mujoco():
 
 
 async def test_a_missing_extra_stops_the_daemon_with_the_install_line(serve):
-    with pytest.raises(capd.Error, match=r"pip install 'capd\[robot\]'"):
+    with pytest.raises(capd.Error, match=r"capd\[robot\].*pip install"):
         await serve(
             "import sys; sys.modules['mujoco'] = None\n"
             "import capd; from capd.capabilities import Robot\n"

@@ -36,7 +36,7 @@ def test_a_wrong_setting_is_named(flags, complaint, tmp_path):
 def test_a_missing_extra_or_model_is_named_and_no_folder_is_made(tmp_path):
     result = run_cli("train", EXAMPLE, "--model", tmp_path, "--out", tmp_path / "out")
     installed = importlib.util.find_spec("trl")
-    assert ("cannot be loaded" if installed else "pip install 'capd[train]'") in result.stderr
+    assert ("cannot be loaded" if installed else "capd[train]") in result.stderr
     assert result.returncode == 2
     assert not (tmp_path / "out").exists()
 

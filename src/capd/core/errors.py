@@ -1,6 +1,5 @@
 """Every error that capd raises. A message says what was wrong and what to do."""
 
-import difflib
 from collections.abc import Iterable
 from typing import ClassVar
 
@@ -173,6 +172,8 @@ def from_kind(kind: str, message: str) -> Error:
 
 def unknown(what: str, name: object, known: Iterable[str]) -> NotFound:
     """The error for a name that is none of `known`, with the nearest one."""
+    import difflib
+
     names = sorted(known)
     if isinstance(name, str):
         name = name[:200]  # the search for a near one takes seconds on a huge name
@@ -183,7 +184,8 @@ def unknown(what: str, name: object, known: Iterable[str]) -> NotFound:
 
 
 def missing_extra(extra: str, needed_for: str) -> Unsupported:
+    from capd.core.extras import install_line
+
     return Unsupported(
-        f"{needed_for} needs capd's {extra!r} extra. Install it: pip install 'capd[{extra}]' "
-        f"(from a checkout: pip install '.[{extra}]')."
+        f"{needed_for} needs the {extra!r} extra, capd[{extra}]. Install it: {install_line(extra)}"
     )
