@@ -36,7 +36,7 @@ class ToolLoop:
     max_turns: int
     episode_tokens: int | None
     context_tokens: int | None
-    tool_output: int
+    tool_output_chars: int
     images: bool
     keep_images: int
     acknowledge_safety: bool
@@ -127,4 +127,4 @@ class ToolLoop:
             }
         if isinstance(value, list):
             return [self._limited(item) for item in value]
-        return clipped(value, self.tool_output) if isinstance(value, str) else value
+        return clipped(value, self.tool_output_chars) if isinstance(value, str) else value

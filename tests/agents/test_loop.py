@@ -100,7 +100,7 @@ async def test_a_text_only_model_is_sent_no_image(play, kind):
 
 
 async def test_long_output_is_cut_in_the_middle(play, kind):
-    played = await play(kind, Reply(shell("seq 5000")), Reply("3"), tool_output=200)
+    played = await play(kind, Reply(shell("seq 5000")), Reply("3"), tool_output_chars=200)
     ((_, text, _),) = played.server.results(played.server.requests[1])
     assert len(text) < 450
     assert all(words in text for words in (r"1\n2\n", "cut", r"\n5000"))

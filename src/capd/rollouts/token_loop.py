@@ -64,14 +64,18 @@ def token_agent(
     max_tokens: int = 512,
     max_turns: int = 10,
     context_tokens: int | None = None,
-    tool_output: int = 4000,
+    tool_output_chars: int = 4000,
     stop: Iterable[int] = (),
 ) -> Agent:
     """A tool-using agent from a Hugging Face tokenizer and a function that samples token ids.
 
     `stop` adds to the tokens that end a reply. Past `context_tokens`, the episode ends.
     """
-    limits = {"max_tokens": max_tokens, "max_turns": max_turns, "tool_output": tool_output}
+    limits = {
+        "max_tokens": max_tokens,
+        "max_turns": max_turns,
+        "tool_output_chars": tool_output_chars,
+    }
     limits |= {} if context_tokens is None else {"context_tokens": context_tokens}
     for name, limit in limits.items():
         require_positive(name, limit, whole=True)
@@ -83,7 +87,7 @@ def token_agent(
         max_turns=max_turns,
         episode_tokens=None,
         context_tokens=None,
-        tool_output=tool_output,
+        tool_output_chars=tool_output_chars,
         images=False,
         keep_images=1,
         acknowledge_safety=True,

@@ -49,12 +49,17 @@ def fit(
             folder.seal(state.global_step)
 
     on_gpu = model.device.type == "cuda"
+    episodes = settings.groups * settings.group
+    # The largest micro-batch that divides a step evenly.
+    micro_batch = next(
+        n for n in range(min(settings.micro_batch, episodes), 0, -1) if episodes % n == 0
+    )
     config = GRPOConfig(
         output_dir=str(folder.checkpoints),
         max_steps=settings.steps,
         num_generations=settings.group,
-        per_device_train_batch_size=settings.even_micro_batch,
-        gradient_accumulation_steps=settings.episodes // settings.even_micro_batch,
+        per_device_train_batch_size=micro_batch,
+        gradient_accumulation_steps=episodes // micro_batch,
         learning_rate=settings.learning_rate,
         lr_scheduler_type="constant",
         beta=settings.kl,

@@ -22,7 +22,7 @@ from capd.rollouts.streaming import Tasks, task_rows
 from capd.rollouts.template import Template
 from capd.training.folder import Folder
 from capd.training.schedule import Schedule
-from capd.training.settings import Settings
+from capd.training.settings import Settings, fixed
 
 _QUIET = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -79,7 +79,7 @@ async def train(
         plan = {
             "model": os.path.abspath(name) if os.path.isdir(name) else name,
             "environment": manifest.name,
-            **settings.fixed(),
+            **fixed(settings),
             "tasks": [vars(row) for row in schedule.rows],
             "held_out": [vars(row) for row in schedule.held_out],
         }
@@ -104,7 +104,7 @@ async def train(
             max_tokens=settings.max_tokens,
             max_turns=settings.max_turns,
             context_tokens=min(size for size in contexts if isinstance(size, int)),
-            tool_output=settings.tool_output,
+            tool_output_chars=settings.tool_output_chars,
             stop=stop,
         )
         player = Player(agent, name, Secrets(), Budget())

@@ -28,7 +28,7 @@ class Settings:
     max_tokens: int = _option(512, "in one reply")
     max_turns: int = _option(10, "replies in one episode")
     context_tokens: int = _option(4096, "an episode ends when it is this long")
-    tool_output: int = _option(4000, "characters of one tool result")
+    tool_output_chars: int = _option(4000, "of one tool result")
     timeout: float | None = _option(None, "an episode's seconds (the task's own)", float)
     max_steps: int | None = _option(None, "an episode's tool calls (the task's own)")
     eval_episodes: int = _option(100, "the fewest in each held-out eval")
@@ -53,16 +53,7 @@ class Settings:
         if self.group < 2:
             raise errors.InvalidArgument("--group must be 2 or more: GRPO compares attempts.")
 
-    @property
-    def episodes(self) -> int:
-        """In one step."""
-        return self.groups * self.group
 
-    @property
-    def even_micro_batch(self) -> int:
-        """The largest that divides a step evenly."""
-        most = min(self.micro_batch, self.episodes)
-        return next(n for n in range(most, 0, -1) if self.episodes % n == 0)
-
-    def fixed(self) -> dict[str, Any]:
-        return {o.name: getattr(self, o.name) for o in fields(self) if not o.metadata["free"]}
+def fixed(settings: Settings) -> dict[str, Any]:
+    """Those that a resumed run must repeat."""
+    return {o.name: getattr(settings, o.name) for o in fields(settings) if not o.metadata["free"]}
