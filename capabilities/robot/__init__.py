@@ -9,7 +9,6 @@ from capd.core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from capd.capabilities.robot.backend import Backend, Outcome
-    from capd.capabilities.robot.client import RobotClient, RobotState, Step
     from capd.capabilities.robot.hardware.device import Device, Reading
     from capd.capabilities.robot.spaces import Box, RobotSpec
 else:
@@ -17,7 +16,6 @@ else:
         __name__,
         {
             **dict.fromkeys(["Backend", "Outcome"], f"{__name__}.backend"),
-            **dict.fromkeys(["RobotClient", "RobotState", "Step"], f"{__name__}.client"),
             **dict.fromkeys(["Device", "Reading"], f"{__name__}.hardware.device"),
             **dict.fromkeys(["Box", "RobotSpec"], f"{__name__}.spaces"),
         },
@@ -31,9 +29,6 @@ __all__ = [
     "Outcome",
     "Reading",
     "Robot",
-    "RobotClient",
     "RobotSpec",
-    "RobotState",
     "Safety",
-    "Step",
 ]

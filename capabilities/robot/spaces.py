@@ -14,6 +14,20 @@ from capd.core.errors import InvalidArgument, Unsupported
 from capd.core.limits import require_positive
 from capd.protos import robot_pb2 as pb
 
+__all__ = [
+    "Box",
+    "Dict",
+    "Discrete",
+    "Graph",
+    "MultiBinary",
+    "MultiDiscrete",
+    "OneOf",
+    "Sequence",
+    "Space",
+    "Text",
+    "Tuple",
+]
+
 FRAME_PREFIX = "image."
 DEPTH_PREFIX = "depth."
 BARE_PART = "observation"

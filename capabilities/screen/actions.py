@@ -7,6 +7,21 @@ from capd.capabilities.screen.values import checked_number, checked_text, checke
 from capd.core.errors import InvalidArgument
 from capd.protos import screen_pb2 as pb
 
+__all__ = [
+    "click",
+    "drag",
+    "hold",
+    "key",
+    "key_down",
+    "key_up",
+    "mouse_down",
+    "mouse_up",
+    "move",
+    "scroll",
+    "type",
+    "wait",
+]
+
 Action: TypeAlias = pb.ScreenAction
 Keys: TypeAlias = str | Sequence[str]
 """Such as "ctrl+a", or a list of keys that are pressed together."""

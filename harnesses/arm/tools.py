@@ -11,8 +11,8 @@ import PIL.Image
 from msgspec import Meta
 from numpy.typing import NDArray
 
-from capd.capabilities.robot import Box, RobotClient, Step
-from capd.capabilities.robot.client import Observation
+from capd.capabilities.robot import Box
+from capd.capabilities.robot.client import Observation, RobotClient, Step
 from capd.capabilities.robot.so101 import HIGH, JOINTS, LOW, Arm, forward
 from capd.capabilities.robot.so101.pair import SIDES, Side, sides
 from capd.capabilities.robot.spaces import FRAME_PREFIX

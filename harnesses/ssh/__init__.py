@@ -1,5 +1,6 @@
 """SSH: a session's own server, and the shell's tools on any host."""
 
-from capd.harnesses.ssh.harness import SshHarness, connect
+from capd.harnesses.ssh.harness import SshHarness as SshHarness  # for its entry point
+from capd.harnesses.ssh.harness import connect
 
-__all__ = ["SshHarness", "connect"]
+__all__ = ["connect"]

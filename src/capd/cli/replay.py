@@ -5,29 +5,27 @@ import json
 import sys
 from typing import TYPE_CHECKING
 
-from capd.cli import replay_options
+from capd.cli import flags, replay_options
+from capd.cli.printing import printable
 from capd.core import errors
 
 if TYPE_CHECKING:
     from capd.evals.results import Episode
-    from capd.evals.robot import Replayer
+    from capd.evals.robot.replay import Replayer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     replay_options.add_arguments(parser)
-    add = parser.add_argument
-    add("--video", action="store_true", help="also write RUN/videos/ID.mp4")
-    add("--parallel", type=int, metavar="N", help="episodes at once (one for each core, up to 8)")
-    add("--unisolated", action="store_true", help="run the agent's commands with no sandbox")
-    add("--json", action="store_true", help="print each episode's result as JSON")
+    flags.add(parser, "--video", "--parallel", "--unisolated", "--json")
 
 
 def main(args: argparse.Namespace) -> int:
-    return replay_options.run(_replay(args))
+    from capd.cli.eval_loop import status_of
+
+    return status_of(_replay(args))
 
 
 async def _replay(args: argparse.Namespace) -> int:
-    from capd.cli.eval_display import printable
     from capd.evals.replaying import Replayed, replay
 
     run, episodes = replay_options.chosen(args)
@@ -47,7 +45,8 @@ async def _replay(args: argparse.Namespace) -> int:
             args.target,
             episodes=episodes,
             parallel=args.parallel,
-            live=args.live,
+            move_arm=args.move_arm,
+            token=flags.token(args),
             unisolated=args.unisolated,
             on_episode=tell,
         )
@@ -68,7 +67,6 @@ async def film_all(
     replayer: "Replayer", episodes: list["Episode"], cameras: list[str] | None = None
 ) -> int:
     """Reports on stderr. Gives 1 if some episode did not replay as it was recorded."""
-    from capd.cli.eval_display import printable
     from capd.evals.robot.video import render_video
     from capd.evals.sparing import each
 

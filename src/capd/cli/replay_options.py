@@ -1,31 +1,40 @@
-"""What `capd replay` and `capd export` share: which episodes of which run, and on what.
-
-`check` and `ladder` run and print as they do.
-"""
+"""What `capd replay` and `capd export` share: which episodes of which run, and on what."""
 
 import argparse
 import contextlib
 import sys
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from typing import TYPE_CHECKING, Any, TextIO
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import TYPE_CHECKING
 
+from capd.cli import flags
 from capd.core import errors
 
 if TYPE_CHECKING:
     from capd.evals.results import Episode, Run
-    from capd.evals.robot import Replayer
+    from capd.evals.robot.replay import Replayer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("run", metavar="RUN", help="a run folder")
-    add("--episode", action="append", metavar="ID", help="may be repeated (every graded one)")
+    add(
+        "--episode",
+        action="append",
+        metavar="ID",
+        help="only this episode; may be repeated (default: every graded one)",
+    )
     add("--min-reward", type=float, metavar="R", help="only episodes that scored R or more")
     add("--max-reward", type=float, metavar="R", help="only episodes that scored R or less")
-    add("--camera", action="append", metavar="NAME", help="may be repeated (every camera)")
-    add("--target", help="the environment file or a daemon's URL (the run's own file)")
-    add("--robot", metavar="NAME", help="which, if the environment has several")
-    add("--live", action="store_true", help="allow a physical or live robot, which will move")
+    add("--robot", metavar="NAME", help="the robot to film, if the environment has several")
+    add(
+        "--camera",
+        action="append",
+        metavar="NAME",
+        help="film only this camera; may be repeated (default: every one)",
+    )
+    add("--target", help="an environment file, image:NAME or a URL (default: the run's own file)")
+    flags.add_credentials(parser)
+    flags.add(parser, "--move-arm", help="allow this to move a physical arm, or any live robot")
 
 
 def chosen(args: argparse.Namespace) -> tuple["Run", list["Episode"]]:
@@ -59,7 +68,9 @@ async def opened(args: argparse.Namespace) -> AsyncIterator[tuple["Replayer", li
     require_robot(run, args.robot)
     from capd.evals.robot import replaying
 
-    async with replaying(run, args.target, robot=args.robot, live=args.live) as replayer:
+    async with replaying(
+        run, args.target, robot=args.robot, move_arm=args.move_arm, token=flags.token(args)
+    ) as replayer:
         if not (episodes := replayer.with_the_robot(episodes)):
             raise errors.InvalidArgument("None of these episodes used the robot.")
         yield replayer, episodes
@@ -75,23 +86,3 @@ def progress(total: int) -> Iterator[Callable[[object], None]]:
     ) as display:
         bar = display.add_task("Replaying", total=total)
         yield lambda done: display.advance(bar)
-
-
-def show(text: str, stdout: TextIO) -> None:
-    """Prints a result, whatever the terminal's encoding lacks."""
-    encoded = text.encode(stdout.encoding, "backslashreplace")
-    print(encoded.decode(stdout.encoding), file=stdout, flush=True)
-
-
-def run(work: Coroutine[Any, Any, int]) -> int:
-    """Its exit status. A signal cancels it, so that nothing half written is left."""
-    from capd.cli.eval_loop import run_until_signal
-
-    statuses: list[int] = []
-
-    async def noting() -> None:
-        statuses.append(await work)
-
-    with run_until_signal(noting()) as ending:
-        ending.status = ending.status or statuses[0]
-        return ending.status

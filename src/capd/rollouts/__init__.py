@@ -4,8 +4,8 @@ from capd.core.answer import Tokens
 from capd.harnesses.agents.conversation import Sample
 from capd.rollouts.chats import export_chat
 from capd.rollouts.groups import Group, Rollout
-from capd.rollouts.steps import Stepper, reset
-from capd.rollouts.streaming import Stream, stream
+from capd.rollouts.steps import reset
+from capd.rollouts.streaming import stream
 from capd.rollouts.token_loop import Sampler, token_agent
 
 __all__ = [
@@ -13,8 +13,6 @@ __all__ = [
     "Rollout",
     "Sample",
     "Sampler",
-    "Stepper",
-    "Stream",
     "Tokens",
     "export_chat",
     "reset",

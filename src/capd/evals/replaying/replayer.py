@@ -24,7 +24,6 @@ from capd.evals.replaying.script import Script, Unreplayable, read_script
 from capd.evals.results import Episode, Run
 from capd.evals.sparing import each, physical_in, spare_session
 
-_PARALLEL = 8
 _SPARE_SECONDS = 600.0  # a replay is not to fail for a slower machine
 _PAUSES_SECONDS = 0.05
 
@@ -62,7 +61,7 @@ async def replay(
     *,
     episodes: Iterable[Episode | str] | None = None,
     parallel: int | None = None,
-    live: bool = False,
+    move_arm: bool = False,
     token: str | None = None,
     unisolated: bool = False,
     on_episode: Callable[[Replayed], object] | None = None,
@@ -70,7 +69,7 @@ async def replay(
     """Plays the actions of `episodes`, by default the graded ones, and grades them again.
 
     `target` is by default the file that the run was played from. A physical arm moves only if
-    `live` is set. The run's folder is not changed.
+    `move_arm` is set. The run's folder is not changed.
     """
     run = run if isinstance(run, Run) else await asyncio.to_thread(folder.load, run)
     chosen = choose(run, episodes)
@@ -81,14 +80,14 @@ async def replay(
         daemon = await reach_again(plan, target, token, unisolated, stack)
         await daemon.hide(run.folder.resolve())  # as it was from the agent
         manifest = await daemon.manifest()
-        player, results = _Player(run, plan, daemon, manifest, live), {}
+        player, results = _Player(run, plan, daemon, manifest, move_arm), {}
 
         async def play(episode: Episode) -> None:
             results[episode.id] = result = await player.play(episode)
             if on_episode:
                 on_episode(result)
 
-        at_once = parallel or (1 if live else min(os.cpu_count() or 1, _PARALLEL))
+        at_once = parallel or (1 if move_arm else runner.PARALLEL)
         await each(chosen, play, min(at_once, manifest.limits.sessions))
     return [results[episode.id] for episode in chosen]
 
@@ -134,7 +133,7 @@ class _Player:
     plan: Plan
     daemon: Daemon
     manifest: Manifest
-    live: bool
+    move_arm: bool
 
     async def play(self, episode: Episode) -> Replayed:
         try:
@@ -146,11 +145,11 @@ class _Player:
                 raise Unreplayable(f"its trace is damaged ({error!r})") from None
             if episode.task not in self.manifest.tasks:
                 raise Unreplayable(f"the environment no longer has the task {episode.task}")
-            if physical_in(self.manifest, episode.task) and not self.live:
-                raise Unreplayable("it would move a physical arm. To go ahead, add --live")
+            if physical_in(self.manifest, episode.task) and not self.move_arm:
+                raise Unreplayable("it would move a physical arm. To go ahead, add --move-arm")
             result = await self._once(episode, script, paced=False)
             # A pause may have been what let a server start or a page change.
-            if result.status == "differs" and result.step != 0 and not self.live:
+            if result.status == "differs" and result.step != 0 and not self.move_arm:
                 busy = sum(action.ended - action.began for action in script.actions)
                 if (script.ended or 0) - script.began - busy > _PAUSES_SECONDS:
                     return await self._once(episode, script, paced=True)
@@ -166,7 +165,7 @@ class _Player:
     async def _once(self, episode: Episode, script: Script, paced: bool) -> Replayed:
         limits, reward = self.plan.limits[episode.task], None
         since = datetime.fromisoformat(episode.started).timestamp()
-        async with spare_session(self.daemon, episode.seed, self.live) as session:
+        async with spare_session(self.daemon, episode.seed, self.move_arm) as session:
             try:
                 prompt = await session.start(
                     episode.task,
@@ -227,7 +226,7 @@ class _Player:
         from capd.evals.robot.replay import Diverged, Replay
 
         try:
-            async with Replay.of(self.run, episode, session, name) as steps:
+            async with Replay._of(self.run, episode, session, name) as steps:
                 async for _ in steps.moments(cameras=[]):
                     pass
         except Diverged as error:

@@ -61,7 +61,7 @@ class Replay:
 
     @classmethod
     @contextlib.asynccontextmanager
-    async def of(
+    async def _of(
         cls, run: Run, episode: Episode, session: Session, name: str
     ) -> AsyncIterator["Replay"]:
         """For the robot of that name, in a session where the episode's task has just started."""
@@ -145,13 +145,13 @@ class Replay:
 class Replayer:
     """A run, and a daemon that serves its environment."""
 
-    def __init__(self, run: Run, daemon: Daemon, robot: str, parallel: int, live: bool) -> None:
+    def __init__(self, run: Run, daemon: Daemon, robot: str, parallel: int, move_arm: bool) -> None:
         self.run = run
         self.parallel = parallel
         """How many episodes are best replayed at once."""
         self._daemon = daemon
         self._robot = robot
-        self._live = live
+        self._move_arm = move_arm
 
     def with_the_robot(self, episodes: Iterable[Episode]) -> list[Episode]:
         """An environment's other tasks may never have touched it. This reads their traces."""
@@ -164,9 +164,9 @@ class Replayer:
     @contextlib.asynccontextmanager
     async def open(self, episode: Episode) -> AsyncIterator[Replay]:
         """Starts the episode's task in a new session that has its seed."""
-        async with self._daemon.session(episode.seed, physical=self._live) as session:
+        async with self._daemon.session(episode.seed, physical=self._move_arm) as session:
             await session.start(episode.task, episode.args)
-            async with Replay.of(self.run, episode, session, self._robot) as replay:
+            async with Replay._of(self.run, episode, session, self._robot) as replay:
                 yield replay
 
 
@@ -176,32 +176,33 @@ async def replaying(
     target: Daemon | str | os.PathLike[str] | None = None,
     *,
     robot: str | None = None,
-    live: bool = False,
+    move_arm: bool = False,
+    token: str | None = None,
 ) -> AsyncIterator[Replayer]:
     """`target` is the run's environment, by default the file that it was played from.
 
-    A robot on the live clock may be a physical one, so it is moved only if `live` is set.
+    A robot on the live clock may be a physical one, so it is moved only if `move_arm` is set.
     """
     run = run if isinstance(run, Run) else await asyncio.to_thread(folder.load, run)
     plan = folder.read_plan(run.folder)
     name = only_robot(plan.environment.capabilities, robot)
     async with contextlib.AsyncExitStack() as stack:
         unisolated = plan.isolation == "none" and not isinstance(target, Daemon)  # no agent runs
-        daemon = await reach_again(plan, target, None, unisolated, stack)
+        daemon = await reach_again(plan, target, token, unisolated, stack)
         manifest = await daemon.manifest()
-        if not live and name in manifest.capabilities and manifest.capabilities[name].physical:
+        if not move_arm and name in manifest.capabilities and manifest.capabilities[name].physical:
             raise errors.WrongState(
-                f"{name} is a physical arm, and a replay moves it. To go ahead, add --live."
+                f"{name} is a physical arm, and a replay moves it. To go ahead, add --move-arm."
             )
-        async with daemon.session(physical=live) as session:
+        async with daemon.session(physical=move_arm) as session:
             spec = await cast(RobotClient, session[name]).spec()
-        if spec.clock == "live" and not live:
+        if spec.clock == "live" and not move_arm:
             raise errors.WrongState(
                 f"The robot {spec.name} is on the live clock. If it is a physical one, a replay "
-                "moves it. To go ahead, add --live."
+                "moves it. To go ahead, add --move-arm."
             )
         parallel = min(manifest.limits.sessions, os.cpu_count() or 1, _PARALLEL)
-        yield Replayer(run, daemon, name, 1 if spec.clock == "live" else parallel, live)
+        yield Replayer(run, daemon, name, 1 if spec.clock == "live" else parallel, move_arm)
 
 
 def only_robot(capabilities: Mapping[str, str], wanted: str | None) -> str:
