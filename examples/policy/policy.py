@@ -1,4 +1,4 @@
-"""capd policy serve policy.py:Policy --arg weights=WEIGHTS.npz"""
+"""capd policy serve policy.py:Policy --policy-arg weights=WEIGHTS.npz"""
 
 import network
 import numpy as np

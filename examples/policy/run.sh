@@ -18,7 +18,7 @@ fi
 "$python" "$here/train.py" "$out/demos" "$out/weights.npz" --updates "$updates"
 
 exec 3< <(exec "$python" -m capd policy serve "$here/policy.py:Policy" \
-  --arg "weights=$out/weights.npz" --listen 127.0.0.1:0)
+  --policy-arg "weights=$out/weights.npz" --listen 127.0.0.1:0)
 trap "kill $!" EXIT
 read -r -u 3 serving
 url=$(grep -o 'ws://[0-9.:]*' <<<"$serving")

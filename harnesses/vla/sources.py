@@ -26,7 +26,9 @@ def load(source: str, args: Mapping[str, Any], copies: int) -> list[Any]:
             inspect.signature(found).bind("observation", **args)
             policies = [functools.update_wrapper(functools.partial(found, **args), found)]
         elif args or copies > 1:
-            raise errors.InvalidArgument(f"--arg and --copies need a class, and {source} is none.")
+            raise errors.InvalidArgument(
+                f"--policy-arg and --copies need a class, and {source} is none."
+            )
         else:
             policies = [found]
     except errors.Error:

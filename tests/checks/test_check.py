@@ -42,7 +42,7 @@ def tasks_of(world):
 
 
 async def test_each_kind_of_fault_is_found_with_its_evidence():
-    report = await capd.evals.check(WORLDS / "faulty.py", tasks=list(QUICK_FAULTS), parallel=1)
+    report = await capd.evals.check(WORLDS / "faulty.py", tasks=list(QUICK_FAULTS), daemons=1)
     assert kinds(report) == expected(QUICK_FAULTS)
     for finding in report.findings:
         assert re.search(QUICK_FAULTS[finding.task], finding.evidence), finding

@@ -60,11 +60,6 @@ class Coin(Easy):
 """
 
 
-@pytest.fixture(scope="module")
-async def daemon(serve):
-    return await serve(ENV)
-
-
 async def test_a_ladder_compares_its_tiers_and_resumes(daemon):
     played = []
 
@@ -72,14 +67,14 @@ async def test_a_ladder_compares_its_tiers_and_resumes(daemon):
         played.append(prompt)
         return "yes" if prompt == "Easy" or (prompt == "Mixed" and played.count(prompt) < 4) else ""
 
-    first = await capd.evals.ladder(daemon, attempts=8, out="ladder")
+    first = await capd.evals.ladder(daemon, group=8, out="ladder")
     assert (first.without_signal, first.tasks["easy"].signal) == (["free"], None)
     assert first.tasks["coin"].signal  # random play stands in for a model
     assert (first.tasks["coin"].separates, first.tasks["free"].separates) == (None, False)
     assert "no solve" in first.tasks["coin"].skipped["reference"]
     assert "free text" in first.tasks["easy"].skipped["random"]
 
-    ladder = await capd.evals.ladder(daemon, [model], attempts=8, out="ladder")
+    ladder = await capd.evals.ladder(daemon, [model], group=8, out="ladder")
     for name, run in first.runs.items():
         assert ladder.runs[name].episodes == run.episodes
     (name,) = ladder.runs.keys() - first.runs.keys()
@@ -95,7 +90,7 @@ async def test_a_ladder_compares_its_tiers_and_resumes(daemon):
     with pytest.raises(capd.NotFound, match=r"one of the runs in it.*reference"):
         await capd.evals.replay("ladder")
     with pytest.raises(capd.InvalidArgument, match="group size"):
-        await capd.evals.ladder(daemon, attempts=2, out="ladder")
+        await capd.evals.ladder(daemon, group=2, out="ladder")
     with pytest.raises(capd.NotFound, match="antropic"):
         await capd.evals.ladder(daemon, ["antropic:x"], out="other")
     assert not Path("other").exists()
@@ -108,14 +103,14 @@ async def test_a_model_cannot_read_the_other_tiers(daemon, tmp_path, monkeypatch
         hidden.extend(paths)
 
     monkeypatch.setattr(daemon, "hide", hide)
-    await capd.evals.ladder(daemon, tasks=["free"], attempts=1, out="ladder")
+    await capd.evals.ladder(daemon, tasks=["free"], group=1, out="ladder")
     assert (tmp_path / "ladder").resolve() in hidden
 
 
 async def test_the_command_reports_errors_and_prints_json(daemon, monkeypatch):
     monkeypatch.setenv("CAPD_TOKEN", daemon.token)
     Path("agent.py").write_text("async def play(session, prompt):\n    raise OSError('down')")
-    call = "ladder", daemon.url, "--attempts", 2, "--out", "ladder"
+    call = "ladder", daemon.url, "--group", 2, "--out", "ladder"
     broken = run_cli(*call, "--agent", "agent.py:play")
     assert (broken.returncode, "--out" in broken.stderr) == (1, True)
     assert "Tiers do not separate: free" in broken.stdout

@@ -47,11 +47,11 @@ async def test_a_physical_arm_moves_only_on_request(tmp_path):
                 await capd.evals.check(daemon, tasks=["move"])
             with pytest.raises(capd.InvalidArgument, match="move_arm=true"):
                 await capd.evals.run(daemon, "random", tasks=["move"])
-            ladder = await capd.evals.ladder(daemon, tasks=["move"], attempts=1)
+            ladder = await capd.evals.ladder(daemon, tasks=["move"], group=1)
             assert "physical arm" in ladder.tasks["move"].skipped["random"]
             (replayed,) = await capd.evals.replay(ladder.runs["null"], daemon)
-            assert (replayed.status, "--live" in replayed.detail) == ("unreplayable", True)
-            with pytest.raises(capd.WrongState, match=r"physical arm.*--live"):
+            assert (replayed.status, "--move-arm" in replayed.detail) == ("unreplayable", True)
+            with pytest.raises(capd.WrongState, match=r"physical arm.*--move-arm"):
                 async with replaying(ladder.runs["null"], daemon):  # as a film would
                     pass
             assert not len(rig.steered())

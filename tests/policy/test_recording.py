@@ -63,9 +63,9 @@ async def test_a_live_robot_is_replayed_only_on_request_and_with_its_late_steps(
         await session["live"].play([[k, 0, 0] for k in range(9)])
 
     run = await capd.evals.run(daemon, dawdle, tasks=[move("move_live", ends_at=0)])
-    with pytest.raises(capd.WrongState, match="--live"):
+    with pytest.raises(capd.WrongState, match="--move-arm"):
         await replayed(run, daemon, run.episodes[0], "live")
-    *steps, _ = await replayed(run, daemon, run.episodes[0], "live", live=True, cameras=[])
+    *steps, _ = await replayed(run, daemon, run.episodes[0], "live", move_arm=True, cameras=[])
     assert told(run.episodes[0])[:4] == [[1, 1, 1]] * 4
     assert [step.action.tolist() for step in steps] == told(run.episodes[0])
 

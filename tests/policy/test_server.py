@@ -48,7 +48,7 @@ async def ask(url, observation):
 
 
 async def test_a_policy_is_reset_between_episodes_and_no_action_is_left_over(daemon):
-    async with served(policy_file(COUNTS_EPISODES), "--arg", "start=0") as url:
+    async with served(policy_file(COUNTS_EPISODES), "--policy-arg", "start=0") as url:
         run = await evaluate(daemon, url, [move(ends_at=3), move(ends_at=12), move()], parallel=3)
     assert [[action[0] for action in told(e)] for e in run.episodes] == [[1] * 3, [2] * 12, [3] * 5]
 
@@ -97,7 +97,7 @@ async def test_a_server_with_a_key_admits_only_those_who_have_it(daemon, monkeyp
         (["absent.py:policy"], "no policy file"),
         (["policy.py:polcy"], "Did you mean 'policy'"),
         (["policy.py:number"], "A policy is a function"),
-        (["policy.py:policy", "--arg", "speed=1"], "speed"),
+        (["policy.py:policy", "--policy-arg", "speed=1"], "speed"),
         (["policy.py:policy", "--python", "./absent"], "cannot be run"),
         (["lerobot:./checkpoint"], "--python"),
     ],

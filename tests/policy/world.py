@@ -121,9 +121,9 @@ def plays(run, episode):
     return [call for call in calls if call["method"].endswith((".Play", ".Step"))]
 
 
-async def replayed(run, daemon, episode, robot=None, live=False, **options):
+async def replayed(run, daemon, episode, robot=None, move_arm=False, **options):
     async with (
-        replaying(run, daemon, robot=robot, live=live) as replayer,
+        replaying(run, daemon, robot=robot, move_arm=move_arm) as replayer,
         replayer.open(episode) as replay,
     ):
         return [moment async for moment in replay.moments(**options)]

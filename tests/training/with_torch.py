@@ -46,7 +46,7 @@ class Babble(capd.Task):
 
 tasks = [Babble(words=n) for n in range(5)]
 """
-SMALL = {"groups": 2, "group": 4, "max_tokens": 3, "eval_episodes": 2, "calibration": 2}
+SMALL = {"groups": 2, "group": 4, "max_tokens": 3, "eval_episodes": 2, "calibration_groups": 2}
 
 
 def lines(file):
@@ -61,7 +61,7 @@ def learned(adapter):
 
 def test_two_steps_of_the_example_mask_tool_output_and_move_the_weights(tmp_path):
     flags = "--steps 2 --groups 2 --group 8 --learning-rate 3e-4 --max-tokens 12 --max-turns 2"
-    flags += " --calibration 0 --held-out held.jsonl --eval-episodes 2 --out run --json"
+    flags += " --calibration-groups 0 --held-out held.jsonl --eval-episodes 2 --out run --json"
     tasks = [{"task": "code", "args": {"name": name}} for name in ("king", "garden", "lamp")]
     (tmp_path / "held.jsonl").write_text(json.dumps(tasks.pop()))
     (tmp_path / "tasks.jsonl").write_text("\n".join(map(json.dumps, tasks)))

@@ -5,7 +5,9 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from typing import Any
 
+from capd.cli import flags
 from capd.core import errors
 from capd.core.version import __version__
 
@@ -31,17 +33,36 @@ _COMMANDS = {
 }
 
 
+class _Parser(argparse.ArgumentParser):
+    """Takes no abbreviations, since a new flag would break the scripts that use them."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+    def parse_known_args(self, *args: Any, **options: Any) -> Any:
+        """Refuses the rest here, so that the usage and the hint are those of the subcommand."""
+        known, rest = super().parse_known_args(*args, **options)
+        if rest and rest[0].startswith("-"):
+            names = (name for name in self._option_string_actions if name.startswith("--"))
+            self.error(str(errors.unknown("flag", rest[0].partition("=")[0], names)))
+        if rest:
+            self.error(f"unrecognized arguments: {' '.join(rest)}")
+        return known, rest
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its log repeats our errors, obscurely
-    parser = argparse.ArgumentParser("capd", description="A capability runtime for agents.")
+    parser = _Parser(
+        prog="capd",
+        description="A capability runtime for agents.",
+        epilog="To begin: capd init DIR. For the flags of a command: capd COMMAND --help.",
+    )
     parser.add_argument("--version", action="version", version=f"capd {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     try:
         for name, summary in _COMMANDS.items():
-            command = commands.add_parser(
-                name, help=summary, description=f"capd {name}: {summary}."
-            )
+            command = flags.add_action(commands, name, summary)
             if name in argv[:1]:  # only the command that runs is imported
                 module = importlib.import_module(f"capd.cli.{name}")
                 module.add_arguments(command)

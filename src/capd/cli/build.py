@@ -1,4 +1,4 @@
-"""capd build"""
+"""`capd build`."""
 
 import argparse
 import asyncio
@@ -26,12 +26,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     what = parser.add_mutually_exclusive_group()
     what.add_argument(
-        "folder", metavar="DIR", nargs="?", type=Path, help="with a Dockerfile (default: here)"
+        "folder",
+        metavar="DIR",
+        nargs="?",
+        type=Path,
+        help="a folder with a Dockerfile (default: this one)",
     )
     what.add_argument(
         "--base", choices=_TARGETS, help="build, or bring up to date, capd's own image capd:BASE"
     )
-    parser.add_argument("-t", "--tag", metavar="NAME", help="default: the folder's name")
+    parser.add_argument(
+        "-t", "--tag", metavar="NAME", help="the image's name (default: the folder's, or capd:BASE)"
+    )
 
 
 def main(args: argparse.Namespace) -> int:

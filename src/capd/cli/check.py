@@ -7,7 +7,8 @@ import textwrap
 from collections import defaultdict
 from typing import TYPE_CHECKING
 
-from capd.cli import replay_options
+from capd.cli import flags
+from capd.cli.printing import count, printable, reserve_stdout, show
 
 if TYPE_CHECKING:
     from capd.evals.checking import Finding, Report
@@ -28,24 +29,26 @@ _CHECKS = {"all": "everything", "random": "random play", "null": "doing nothing"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("target", metavar="ENV.py", help="an environment file, image:NAME or a daemon's URL")
-    add("--tasks", metavar="FILE", help='one {"task": ..., "args": {...}} a line')
-    add("--seeds", default="0:3", metavar="A:B", help="from A up to, not including, B (0:3)")
-    add("--full-marks", type=float, default=1, metavar="R", help="what the reference must get (1)")
-    add("--floor", type=float, default=0, metavar="R", help="the most that idling may get (0)")
-    add("--parallel", type=int, metavar="N", help="daemons at once (one for every 8 tasks)")
-    add("--move-arm", action="store_true", help="also check tasks that move a physical arm")
-    add("--unisolated", action="store_true", help="run the references' commands with no sandbox")
-    add("--json", action="store_true", help="print the findings as JSON")
+    flags.add(parser, "target", "--tasks")
+    flags.add(parser, "--seeds", default="0:3")
+    flags.add(parser, "--full-marks")
+    parser.add_argument(
+        "--floor",
+        type=float,
+        default=0,
+        metavar="R",
+        help="the most that doing nothing may score (default: 0)",
+    )
+    flags.add(parser, "--daemons", help="daemons to share the tasks (default: one for every 8)")
+    flags.add_credentials(parser)
+    flags.add(parser, "--move-arm", "--unisolated", "--json")
 
 
 def main(args: argparse.Namespace) -> int:
-    from capd.cli.eval import _reserve_stdout, _seeds
-    from capd.cli.eval_display import printable
+    from capd.cli.eval_loop import status_of
     from capd.evals.checking import check
 
-    stdout = _reserve_stdout() if args.json else sys.stdout
+    stdout = reserve_stdout() if args.json else sys.stdout
 
     def tell(task: str, findings: list["Finding"]) -> None:
         verdict = ", ".join(finding.kind for finding in findings) or "no fault found"
@@ -55,23 +58,22 @@ def main(args: argparse.Namespace) -> int:
         report = await check(
             args.target,
             tasks=args.tasks,
-            seeds=_seeds(args.seeds),
+            seeds=flags.seeds(args),
             full_marks=args.full_marks,
             floor=args.floor,
-            parallel=args.parallel,
+            daemons=args.daemons,
             move_arm=args.move_arm,
+            token=flags.token(args),
             unisolated=args.unisolated,
             on_task=tell,
         )
-        replay_options.show(json.dumps(report._report()) if args.json else _text(report), stdout)
+        show(json.dumps(report._report()) if args.json else _text(report), stdout)
         return int(not report.passed)
 
-    return replay_options.run(work())
+    return status_of(work())
 
 
 def _text(report: "Report") -> str:
-    from capd.cli.eval_display import _count, printable
-
     def wrapped(text: str, indent: str = "  ") -> str:
         return textwrap.fill(
             printable(text),
@@ -95,7 +97,7 @@ def _text(report: "Report") -> str:
         more = f" and {len(tasks) - _NAMED} more" * (len(tasks) > _NAMED)
         lines.append(wrapped(f"{what} in {', '.join(tasks[:_NAMED])}{more}: {reason}", "    "))
     blocks += ["\n".join(lines)] if skipped else []
-    faults = _count(len(report.findings), "fault") if report.findings else "No fault"
-    effort = f"{_count(len(report.tasks), 'task')} of {printable(report.environment)}"
-    blocks.append(f"{faults} found in {effort}, in {_count(report.sessions, 'session')}.")
+    faults = count(len(report.findings), "fault") if report.findings else "No fault"
+    effort = f"{count(len(report.tasks), 'task')} of {printable(report.environment)}"
+    blocks.append(f"{faults} found in {effort}, in {count(report.sessions, 'session')}.")
     return "\n" + "\n\n".join(blocks)

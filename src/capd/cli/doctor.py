@@ -1,4 +1,4 @@
-"""capd doctor: what this machine can run, found out by trying."""
+"""`capd doctor`: what this machine can run, found out by trying."""
 
 import argparse
 import asyncio

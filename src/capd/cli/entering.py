@@ -8,23 +8,22 @@ import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import NoReturn
 
-from capd.cli.reaching import add_token_file, reach
-from capd.client.daemon import launch
+from capd.cli import flags
+from capd.client.daemon import connect, launch
 from capd.client.session import Session
 from capd.core import errors, json_text
 
 
 def add_session_arguments(parser: argparse.ArgumentParser) -> None:
-    add_token_file(parser)
-    parser.epilog = f"An agent's token implies its session. {parser.epilog}"
-    daemon = parser.add_mutually_exclusive_group(required=True)
-    daemon.add_argument("--url", help="a running daemon's address")
+    daemon = parser.add_mutually_exclusive_group()
+    flags.add(daemon, "--url")
     daemon.add_argument("--env", metavar="ENV.py", help="serve this file for as long as it takes")
+    parser.epilog = "A new session is closed afterwards. An agent's token implies its own session."
+    flags.add_credentials(parser)
     session = parser.add_mutually_exclusive_group()
-    session.add_argument("--session", metavar="ID", help="default: a new one, closed afterwards")
+    flags.add(session, "--session")
     session.add_argument("--task", help="set this task up in the new session")
-    parser.add_argument("--args", default="{}", metavar="JSON", help="the task's arguments")
-    parser.add_argument("--seed", type=int, default=0, help="the new session's seed (default: 0)")
+    flags.add(parser, "--args", "--seed")
     parser.add_argument(
         "--controller", action="store_true", help="use the controller's rights, not the agent's"
     )
@@ -51,7 +50,9 @@ def run_in_session(args: argparse.Namespace, work: Callable[[Session], Awaitable
 async def _entered(args: argparse.Namespace) -> AsyncIterator[Session]:
     task_args = json_text.loads_object(args.args, "--args")
     async with contextlib.AsyncExitStack() as stack:
-        daemon = await stack.enter_async_context(reach(args) if args.url else launch(args.env))
+        daemon = await stack.enter_async_context(
+            connect(args.url, token=flags.token(args)) if args.env is None else launch(args.env)
+        )
         opening = daemon.attach(args.session) if args.session else daemon.session(args.seed)
         try:
             session = await stack.enter_async_context(opening)

@@ -2,12 +2,12 @@
 
 import argparse
 import json
-import os
-import re
 import shlex
 import sys
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING
 
+from capd.cli import flags
+from capd.cli.printing import printable, reserve_stdout, show
 from capd.core import errors
 
 if TYPE_CHECKING:
@@ -15,51 +15,32 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "target",
-        nargs="+",
-        metavar="TARGET",
-        help="an environment file, image:NAME, openenv:URL, or daemons' URLs ($CAPD_TOKEN)",
+    flags.add(parser, "target", nargs="+")
+    flags.add(parser, "--agent", required=True)
+    flags.add(parser, "--agent-arg", "--tasks", "--seeds", "--group", "--out")
+    flags.add(parser, "--timeout", "--max-steps", "--token-budget", "--video", "--parallel")
+    flags.add(parser, "--daemons", help="daemons to start (default: 1; on Ray, one for each node)")
+    parser.add_argument(
+        "--runtime",
+        choices=("local", "ray"),
+        default="local",
+        help="where those daemons run (default: %(default)s)",
     )
-    add(
-        "--agent",
-        required=True,
-        help="reference, null, random, anthropic:MODEL, openai:MODEL, gemini:MODEL, chat:MODEL, "
-        "browser-use:MODEL, vla:URL, command:LINE or FILE.py:FUNCTION",
-    )
-    add(
-        "--agent-arg",
-        action="append",
-        default=[],
-        metavar="K=V",
-        help="a keyword argument for the agent; may be repeated",
-    )
-    add("--tasks", metavar="FILE", help='one {"task": ..., "args": {...}} a line')
-    add("--seeds", default="0:1", metavar="A:B", help="from A up to, not including, B (0:1)")
-    add("--group", type=int, default=1, metavar="N", help="attempts at each task and seed (1)")
-    add("--parallel", type=int, metavar="N", help="episodes at once (4 for each daemon)")
-    add("--daemons", type=int, metavar="N", help="daemons to start (1; on Ray, one for each node)")
-    add("--runtime", choices=("local", "ray"), default="local", help="where they run (local)")
-    add(
+    parser.add_argument(
         "--ray-address",
         metavar="HOST:PORT",
-        help="the cluster's head, or auto ($RAY_ADDRESS; with neither, Ray is started here)",
+        help="the cluster's head, or auto (default: $RAY_ADDRESS, or else Ray is started here)",
     )
-    add("--out", metavar="DIR", help="the run folder; the same one resumes (a new one in runs/)")
-    add("--timeout", type=float, metavar="SECONDS", help="the agent's time (the task's own)")
-    add("--max-steps", type=int, metavar="N", help="the agent's steps (the task's own)")
-    add("--token-budget", type=int, metavar="N", help="stop the run after this many tokens")
-    add("--unisolated", action="store_true", help="run agents' commands with no sandbox")
-    add("--video", action="store_true", help="then film each robot episode, into videos/")
-    add("--json", action="store_true", help="print the summary and the episodes as JSON")
+    parser.epilog = "Several daemons' URLs share the episodes."
+    flags.add_credentials(parser)
+    flags.add(parser, "--unisolated", "--json")
 
 
 def main(args: argparse.Namespace) -> int:
-    from capd.cli.eval_display import printable, summary_text
+    from capd.cli.eval_display import summary_text
     from capd.cli.eval_loop import run_until_signal
 
-    stdout = _reserve_stdout() if args.json else sys.stdout
+    stdout = reserve_stdout() if args.json else sys.stdout
     command = _Command(args)
     with run_until_signal(command.play()) as ending:
         if command.sitting is None:
@@ -68,10 +49,9 @@ def main(args: argparse.Namespace) -> int:
         run = command.sitting.writer.so_far()
         if args.json:
             episodes = [vars(episode) for episode in run.episodes]
-            print(json.dumps({**run._report(), "episodes": episodes}), file=stdout, flush=True)
+            show(json.dumps({**run._report(), "episodes": episodes}), stdout)
         else:
-            text = summary_text(run).encode(stdout.encoding, "backslashreplace")
-            print(text.decode(stdout.encoding), file=stdout, flush=True)
+            show(summary_text(run), stdout)
         if command.failure:
             print(f"The run stopped: {printable(str(command.failure))}", file=sys.stderr)
         if not run.complete:
@@ -101,15 +81,15 @@ class _Command:
             args.target,
             args.agent,
             tasks=args.tasks,
-            seeds=_seeds(args.seeds),
+            seeds=flags.seeds(args),
             group=args.group,
             parallel=args.parallel,
             out=args.out,
-            agent_args=_agent_args(args.agent_arg),
+            agent_args=flags.agent_args(args),
             timeout=args.timeout,
             max_steps=args.max_steps,
             token_budget=args.token_budget,
-            token=None,
+            token=flags.token(args),
             unisolated=args.unisolated,
             daemons=args.daemons,
             runtime=args.runtime,
@@ -143,37 +123,3 @@ async def _film(sitting: "Sitting", target: str | None) -> None:
         )
         again = f"capd replay {shlex.quote(str(run.folder))} --video"
         print(f"No video was made. {cause} To try again: {again}", file=sys.stderr)
-
-
-def _seeds(text: str) -> range:
-    match = re.fullmatch(r"\s*([0-9]{1,20}):([0-9]{1,20})\s*", text)
-    if not match or int(match[1]) >= int(match[2]):
-        raise errors.InvalidArgument(
-            f"--seeds takes A:B with 0 <= A < B, not {text!r}. "
-            "0:10 is ten seeds, and 7:8 is seed 7 alone."
-        )
-    return range(int(match[1]), int(match[2]))
-
-
-def _agent_args(pairs: list[str]) -> dict[str, str]:
-    from capd.evals.agents import FlagText
-
-    args: dict[str, str] = {}
-    for pair in pairs:
-        name, equals, value = pair.partition("=")
-        name = name.strip().replace("-", "_")
-        if not equals or not name.isidentifier():
-            raise errors.InvalidArgument("--agent-arg takes NAME=VALUE, as in temperature=0.7.")
-        if name in args:
-            raise errors.InvalidArgument(f"--agent-arg {name} is given twice.")
-        args[name] = FlagText(value)
-    return args
-
-
-def _reserve_stdout() -> TextIO:
-    """From here on, what an agent or its children print goes to stderr, even at exit."""
-    sys.stdout.flush()
-    reserved = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
-    sys.stdout = sys.stderr
-    return reserved

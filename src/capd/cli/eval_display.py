@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 
+from capd.cli.printing import count, interval, number, printable
 from capd.client.operator import MAKE_ROOM
 from capd.evals.results import Episode, Run
 from capd.evals.scores import Score
@@ -13,16 +14,11 @@ from capd.evals.scores import Score
 _ERRORS_SHOWN = 10
 
 
-def printable(text: str) -> str:
-    """One line, with nothing of an agent's that a terminal would act on."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(text.split()))
-
-
 @contextlib.contextmanager
 def progress(run: Run) -> Iterator[Callable[[Episode], None]]:
     """Gives the function to call as each episode ends."""
     begin = f"Resuming, with {len(run.episodes)} graded:" if run.episodes else "Playing"
-    left = _count(run.planned - len(run.episodes), "episode")
+    left = count(run.planned - len(run.episodes), "episode")
     print(f"{begin} {left} into {_short_path(run)}", file=sys.stderr)
     seen: set[str] = set()
     with _bar(run) as advance:
@@ -65,8 +61,8 @@ def _bar(run: Run) -> Iterator[Callable[[Episode], None]]:
                 errors += 1
             else:
                 graded, total = graded + 1, total + episode.reward
-            mean = _number(total / graded if graded else None)
-            display.update(bar, advance=1, description=f"mean {mean}, {_count(errors, 'error')}")
+            mean = number(total / graded if graded else None)
+            display.update(bar, advance=1, description=f"mean {mean}, {count(errors, 'error')}")
 
         @contextlib.contextmanager
         def hidden() -> Iterator[None]:
@@ -98,23 +94,22 @@ def summary_text(run: Run) -> str:
 
 
 def _cells(name: str, score: Score) -> list[str]:
-    interval = " to ".join(map(_number, score.interval)) if score.interval else "-"
-    counts = str(score.episodes), _number(score.mean), interval, str(score.errors)
-    return [printable(name), *counts, _number(score.mean_with_errors)]
+    counts = str(score.episodes), number(score.mean), interval(score.interval), str(score.errors)
+    return [printable(name), *counts, number(score.mean_with_errors)]
 
 
 def _notes(run: Run) -> Iterator[str]:
     graded = [episode for episode in run.episodes if episode.status == "graded"]
     stops = Counter(str(e.stop_reason) for e in graded if e.stop_reason != "done")
     if stops:
-        listed = ", ".join(f"{printable(why):.40} {count}" for why, count in stops.most_common(8))
+        listed = ", ".join(f"{printable(why):.40} {times}" for why, times in stops.most_common(8))
         yield f"Graded after an early stop: {listed}"
     if mistake := next((episode for episode in graded if episode.stop_detail), None):
         yield f"First mistake: {mistake.id}: {printable(mistake.stop_detail or ''):.400}"
     if judged := sum(episode.graded_by == "operator" for episode in graded):
-        yield f"Graded by an operator: {_count(judged, 'episode')}"
+        yield f"Graded by an operator: {count(judged, 'episode')}"
     if replayed := sum(episode.replays > 0 for episode in run.episodes):
-        yield f"Played again after losing a daemon: {_count(replayed, 'episode')}"
+        yield f"Played again after losing a daemon: {count(replayed, 'episode')}"
     read = sum(episode.input_tokens for episode in run.episodes)
     written = sum(episode.output_tokens for episode in run.episodes)
     if read or written:
@@ -124,16 +119,6 @@ def _notes(run: Run) -> Iterator[str]:
     elif run.isolation == "landlock":
         yield "Isolation: landlock, which is weaker than namespaces: see docs/isolation.md."
     yield f"Run folder: {_short_path(run)}"
-
-
-def _number(value: float | None) -> str:
-    if value is None:
-        return "-"
-    return f"{value:.3f}" if value == 0 or 0.0005 <= abs(value) < 1e9 else f"{value:.2e}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def _short_path(run: Run) -> str:

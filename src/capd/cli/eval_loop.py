@@ -73,6 +73,18 @@ def run_until_signal(work: Coroutine[Any, Any, None]) -> Iterator[Ending]:
         os._exit(ending.status)
 
 
+def status_of(work: Coroutine[Any, Any, int]) -> int:
+    """Runs `work` for its exit status. A signal cancels it, so nothing half written is left."""
+    statuses: list[int] = []
+
+    async def noting() -> None:
+        statuses.append(await work)
+
+    with run_until_signal(noting()) as ending:
+        ending.status = ending.status or statuses[0]
+        return ending.status
+
+
 async def _tick() -> None:
     """A signal that another thread caught is handled only once this one wakes."""
     while True:

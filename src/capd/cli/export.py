@@ -12,11 +12,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="OUT",
         help="a new FILE.jsonl for chats, or a new folder for a robot's dataset",
     )
-    parser.add_argument("--format", choices=["chat", "lerobot"], help="(by the name of OUT)")
+    parser.add_argument(
+        "--format", choices=["chat", "lerobot"], help="default: chat for an OUT that ends in .jsonl"
+    )
     parser.add_argument("--metadata", action="store_true", help="add each chat's task and reward")
 
 
 def main(args: argparse.Namespace) -> int:
+    from capd.cli.eval_loop import status_of
+
     if args.format == "chat" or (not args.format and args.out.lower().endswith(".jsonl")):
         return _export_chats(args)
 
@@ -32,7 +36,7 @@ def main(args: argparse.Namespace) -> int:
         print(f"Wrote {written} episodes to {args.out}.{idle * (written < len(episodes))}")
         return 0
 
-    return replay_options.run(export())
+    return status_of(export())
 
 
 def _export_chats(args: argparse.Namespace) -> int:

@@ -1,4 +1,4 @@
-"""capd init"""
+"""`capd init`."""
 
 import argparse
 import json
@@ -17,7 +17,9 @@ _TEMPLATES = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", metavar="DIR", type=Path)
+    parser.add_argument(
+        "folder", metavar="DIR", type=Path, help="where to write env.py and a Dockerfile"
+    )
 
 
 def main(args: argparse.Namespace) -> int:

@@ -8,7 +8,9 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from capd.cli import replay_options
+from capd.cli import flags
+from capd.cli.printing import interval, number, printable, reserve_stdout, show
+from capd.core import errors
 
 if TYPE_CHECKING:
     from capd.evals.results import Episode, Run
@@ -16,35 +18,26 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "target",
-        metavar="TARGET",
-        help="an environment file, image:NAME, a daemon's URL or openenv:URL",
+    flags.add(parser, "target")
+    flags.add(parser, "--agent", action="append", default=[])
+    flags.add(parser, "--agent-arg", "--tasks", "--seeds")
+    flags.add(parser, "--group", default=4)
+    flags.add(parser, "--full-marks", "--out", "--timeout", "--max-steps", "--token-budget")
+    flags.add(parser, "--parallel")
+    parser.epilog = (
+        "null, random and reference always play, and each --agent adds a tier. "
+        "On a physical arm, only random play waits for --move-arm."
     )
-    add("--agent", action="append", default=[], help="a model, as in eval; may be repeated")
-    add("--agent-arg", action="append", default=[], metavar="K=V", help="for every --agent")
-    add("--attempts", type=int, default=4, metavar="N", help="for each tier, task and seed (4)")
-    add("--tasks", metavar="FILE", help='one {"task": ..., "args": {...}} a line')
-    add("--seeds", default="0:1", metavar="A:B", help="from A up to, not including, B (0:1)")
-    add("--full-marks", type=float, default=1, metavar="R", help="the reward that passes (1)")
-    add("--parallel", type=int, default=4, metavar="N", help="episodes at once (4)")
-    add("--out", metavar="DIR", help="the folder; the same one resumes (a new one in runs/)")
-    add("--timeout", type=float, metavar="SECONDS", help="an agent's time (the task's own)")
-    add("--max-steps", type=int, metavar="N", help="an agent's steps (the task's own)")
-    add("--token-budget", type=int, metavar="N", help="stop after this many tokens of one model")
-    add("--move-arm", action="store_true", help="let random play move a physical arm")
-    add("--unisolated", action="store_true", help="run agents' commands with no sandbox")
-    add("--json", action="store_true", help="print the report as JSON")
+    flags.add_credentials(parser)
+    flags.add(parser, "--move-arm", "--unisolated", "--json")
 
 
 def main(args: argparse.Namespace) -> int:
-    from capd.cli.eval import _agent_args, _reserve_stdout, _seeds
-    from capd.cli.eval_display import printable, progress
-    from capd.core import errors
+    from capd.cli.eval_display import progress
+    from capd.cli.eval_loop import status_of
     from capd.evals.tiers import ladder
 
-    stdout = _reserve_stdout() if args.json else sys.stdout
+    stdout = reserve_stdout() if args.json else sys.stdout
     display = contextlib.ExitStack()
     tiers: list[tuple[Run, Callable[[Episode], None]]] = []
 
@@ -59,16 +52,17 @@ def main(args: argparse.Namespace) -> int:
                     args.target,
                     args.agent,
                     tasks=args.tasks,
-                    seeds=_seeds(args.seeds),
-                    attempts=args.attempts,
+                    seeds=flags.seeds(args),
+                    group=args.group,
                     parallel=args.parallel,
                     out=args.out,
-                    agent_args=_agent_args(args.agent_arg),
+                    agent_args=flags.agent_args(args),
                     full_marks=args.full_marks,
                     timeout=args.timeout,
                     max_steps=args.max_steps,
                     token_budget=args.token_budget,
                     move_arm=args.move_arm,
+                    token=flags.token(args),
                     unisolated=args.unisolated,
                     on_tier=begin,
                     on_episode=lambda episode: tiers[-1][1](episode),
@@ -78,10 +72,10 @@ def main(args: argparse.Namespace) -> int:
                 raise
             print(f"The ladder stopped: {printable(str(error))}", file=sys.stderr)
             return 1
-        replay_options.show(json.dumps(result._report()) if args.json else _text(result), stdout)
+        show(json.dumps(result._report()) if args.json else _text(result), stdout)
         return int(not result.complete)
 
-    status = replay_options.run(work())
+    status = status_of(work())
     if status and tiers:
         folder = shlex.quote(str(tiers[0][0].folder.parent))
         print(f"To resume, run the same command with --out {folder}", file=sys.stderr)
@@ -89,8 +83,6 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _text(result: "Ladder") -> str:
-    from capd.cli.eval_display import _number, printable
-
     ks = sorted(
         {k for task in result.tasks.values() for t in task.tiers.values() for k in t.pass_at}
     )
@@ -102,10 +94,10 @@ def _text(result: "Ladder") -> str:
                 printable(tier),
                 str(one.score.episodes),
                 str(one.score.errors),
-                _number(one.score.mean),
-                " to ".join(map(_number, one.score.interval)) if one.score.interval else "-",
-                *(_number(one.pass_at.get(k)) for k in ks),
-                _number(one.spread),
+                number(one.score.mean),
+                interval(one.score.interval),
+                *(number(one.pass_at.get(k)) for k in ks),
+                number(one.spread),
                 f"{one.varied} of {one.groups}",
             ]
             for tier, one in standing.tiers.items()

@@ -1,4 +1,4 @@
-"""capd mcp: a session's tools as an MCP server, on standard input and output or over HTTP."""
+"""`capd mcp`: a session's tools as an MCP server, on standard input and output or over HTTP."""
 
 import argparse
 import asyncio
@@ -19,10 +19,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME",
-        help="offer this harness; repeat it for more (default: those of every capability)",
+        help="offer this harness; may be repeated (default: those of every capability)",
     )
     parser.add_argument(
-        "--http", action="store_true", help="print a URL, which works until Ctrl-C; default: stdio"
+        "--http", action="store_true", help="print a URL, which works until Ctrl-C (default: stdio)"
     )
 
 

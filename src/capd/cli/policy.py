@@ -9,6 +9,7 @@ import sys
 from typing import Any, NoReturn
 
 import capd
+from capd.cli import flags
 from capd.core import errors
 from capd.core.limits import require_positive
 
@@ -26,26 +27,35 @@ sys.exit(main(sys.argv[2:]))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    summary = "serve a policy over openpi's protocol"
-    serve = parser.add_subparsers(metavar="ACTION", required=True).add_parser(
-        "serve",
-        help=summary,
-        description=f"capd policy serve: {summary}.",
-        epilog="If $CAPD_POLICY_KEY is set, clients must give it as their API key.",
-    )
+    actions = parser.add_subparsers(metavar="ACTION", required=True)
+    serve = flags.add_action(actions, "serve", "serve a policy over openpi's protocol")
+    serve.epilog = "If $CAPD_POLICY_KEY is set, clients must give it as their API key."
     add = serve.add_argument
     add("source", metavar="POLICY", help="FILE.py:NAME, or lerobot:CHECKPOINT")
-    add("--listen", default="127.0.0.1:8000", metavar="HOST:PORT", help="(%(default)s)")
+    flags.add(serve, "--listen")
     add("--python", metavar="PATH", help="the interpreter of the policy's own environment")
-    add("--arg", action="append", default=[], metavar="K=V", help="a keyword for the policy")
-    add("--max-batch", type=int, default=32, metavar="N", help="observations at once (32)")
-    add("--copies", type=int, default=1, metavar="N", help="of a policy that keeps state (1)")
+    add(
+        "--policy-arg",
+        action="append",
+        default=[],
+        metavar="K=V",
+        help="a keyword argument for the policy; may be repeated",
+    )
+    add("--max-batch", type=int, default=32, metavar="N", help="observations at once (default: 32)")
+    add(
+        "--copies",
+        type=int,
+        default=1,
+        metavar="N",
+        help="copies of a policy that keeps state, each for one episode at a time (default: 1)",
+    )
 
 
 def main(args: argparse.Namespace) -> int:
     require_positive("--max-batch", args.max_batch)
     require_positive("--copies", args.copies)
-    keywords = _keywords(args.arg)
+    given = flags.keywords("--policy-arg", args.policy_arg)
+    keywords = {name: _value(text) for name, text in given.items()}
     if args.python:
         _hand_over(args)
     try:
@@ -75,28 +85,20 @@ def main(args: argparse.Namespace) -> int:
             shared.run()
 
 
-def _keywords(pairs: list[str]) -> dict[str, Any]:
-    keywords = {}
-    for pair in pairs:
-        name, equals, text = pair.partition("=")
-        if not (equals and name.isidentifier()):
-            raise errors.InvalidArgument(
-                f"--arg takes NAME=VALUE, as in device=cuda, not {pair!r}."
-            )
-        try:
-            keywords[name] = json.loads({"True": "true", "False": "false"}.get(text, text))
-        except ValueError:
-            keywords[name] = text
-    return keywords
+def _value(text: str) -> Any:
+    try:
+        return json.loads({"True": "true", "False": "false"}.get(text, text))
+    except ValueError:
+        return text
 
 
 def _hand_over(args: argparse.Namespace) -> NoReturn:
     python = os.path.expanduser(args.python)
     if os.path.isdir(python):
         python = os.path.join(python, "bin", "python")
-    flags = [f"--listen={args.listen}", f"--max-batch={args.max_batch}", f"--copies={args.copies}"]
-    flags += [f"--arg={pair}" for pair in args.arg]
-    command = ["-c", _BOOTSTRAP, capd.__file__, "policy", "serve", *flags, "--", args.source]
+    same = [f"--listen={args.listen}", f"--max-batch={args.max_batch}", f"--copies={args.copies}"]
+    same += [f"--policy-arg={pair}" for pair in args.policy_arg]
+    command = ["-c", _BOOTSTRAP, capd.__file__, "policy", "serve", *same, "--", args.source]
     try:
         os.execvp(python, [python, *command])
     except OSError as error:

@@ -1,4 +1,4 @@
-"""capd ps: a daemon's sessions, and a way to close them."""
+"""`capd ps`: a daemon's sessions, and a way to close them."""
 
 import argparse
 import asyncio
@@ -6,8 +6,8 @@ import itertools
 import json
 from typing import Any
 
-from capd.cli.reaching import add_url, reach
-from capd.client.daemon import Daemon
+from capd.cli import flags
+from capd.client.daemon import Daemon, connect
 from capd.client.records import SessionInfo
 from capd.core import errors
 
@@ -15,8 +15,9 @@ _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_url(parser, default="grpc://127.0.0.1:7433")
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    flags.add(parser, "--url")
+    flags.add_credentials(parser)
+    flags.add(parser, "--json")
     parser.add_argument(
         "--close",
         action="extend",
@@ -29,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     async def run() -> list[SessionInfo]:
-        async with reach(args) as daemon:
+        async with connect(args.url, token=flags.token(args)) as daemon:
             sessions = await daemon.sessions()
             return await _close(daemon, sessions, args.close) if args.close else sessions
 

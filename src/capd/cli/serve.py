@@ -1,41 +1,46 @@
-"""capd serve"""
+"""`capd serve`."""
 
 import argparse
 
-from capd.core.tokens import TOKEN_FILE_VARIABLE, TOKEN_VARIABLE, given_token, new_token
+from capd.cli import flags
+from capd.core.tokens import TOKEN_VARIABLE, given_token, new_token
 from capd.daemon.serving import Settings, serve
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", metavar="ENV.py")
-    parser.add_argument(
+    parser.add_argument("path", metavar="ENV.py", help="an environment file")
+    flags.add(
+        parser,
         "--listen",
-        default="127.0.0.1:7433",
-        metavar="HOST:PORT",
+        default=flags.ADDRESS,
         help="or unix:PATH; port 0 takes a free one (default: %(default)s)",
     )
-    parser.add_argument("--max-sessions", type=int, metavar="N", help="sessions open at once")
     parser.add_argument(
-        "--lease", type=float, metavar="SECONDS", help="how long an abandoned session lives"
+        "--max-sessions",
+        type=int,
+        metavar="N",
+        help="sessions open at once (default: the environment's limit)",
+    )
+    flags.add(
+        parser,
+        "--lease",
+        help="how long a session lives after its last call (default: the environment's limit)",
     )
     parser.add_argument(
         "--hide",
         action="append",
         default=[],
         metavar="PATH",
-        help="keep a further file or folder out of every sandbox",
+        help="keep a further file or folder out of every sandbox; may be repeated",
     )
-    parser.add_argument(
-        "--unisolated",
-        action="store_true",
-        help="run with no sandbox: an agent can then do whatever this user can",
-    )
-    add = parser.add_argument_group("security").add_argument
-    add(
+    flags.add(parser, "--unisolated")
+    security = parser.add_argument_group("security")
+    flags.add(
+        security,
         "--token-file",
-        metavar="FILE",
-        help=f"default: ${TOKEN_VARIABLE}, or ${TOKEN_FILE_VARIABLE}, or one is made and printed",
+        help="holds the token (default: $CAPD_TOKEN, or $CAPD_TOKEN_FILE, or a new one, printed)",
     )
+    add = security.add_argument
     add("--tls-cert", metavar="FILE", help="serve TLS with this certificate chain, in PEM")
     add("--tls-key", metavar="FILE", help="its key (default: in the same file)")
     add("--tls-client-ca", metavar="FILE", help="demand a client certificate from this authority")

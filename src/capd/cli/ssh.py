@@ -1,4 +1,4 @@
-"""capd ssh: a terminal or a command in a session, or an ssh config that leads there."""
+"""`capd ssh`: a terminal or a command in a session, or an ssh config that leads there."""
 
 import argparse
 import asyncio
@@ -15,7 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--config", action="store_true", help="print an ssh config, which works until Ctrl-C"
     )
-    parser.add_argument("command", nargs="*", help="what to run, after --; default: a terminal")
+    parser.add_argument(
+        "command", nargs="*", metavar="COMMAND", help="what to run, after -- (default: a terminal)"
+    )
 
 
 def main(args: argparse.Namespace) -> int:

@@ -1,4 +1,4 @@
-"""capd task: play a task by hand, or from a script, one command at a time."""
+"""`capd task`: play a task by hand, or from a script, one command at a time."""
 
 import argparse
 import asyncio
@@ -7,43 +7,36 @@ import json
 import sys
 from typing import Any
 
-from capd.cli.reaching import add_url, reach
-from capd.client.daemon import Daemon
+from capd.cli import flags
+from capd.client.daemon import Daemon, connect
 from capd.client.records import TaskInfo
 from capd.core import errors, json_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(metavar="ACTION", required=True)
-    listing = actions.add_parser("list", help="show the tasks and their arguments")
-    start = actions.add_parser("start", help="set a task up, and print its session and prompt")
-    grade = actions.add_parser("grade", help="grade a session, and close it")
+    listing = flags.add_action(actions, "list", "show the tasks and their arguments")
+    start = flags.add_action(actions, "start", "set a task up, and print its session and prompt")
+    grade = flags.add_action(actions, "grade", "grade a session, and close it")
     for action, run in ((listing, _list), (start, _start), (grade, _grade)):
-        add_url(action)
-        action.add_argument("--json", action="store_true", help="print JSON")
+        flags.add(action, "--url")
+        flags.add_credentials(action)
+        flags.add(action, "--json")
         action.set_defaults(run=run)
 
-    start.add_argument("task")
-    start.add_argument("--args", default="{}", metavar="JSON", help="such as '{\"n\": 5}'")
-    where = start.add_mutually_exclusive_group()
-    where.add_argument("--session", metavar="ID", help="start in this session, not in a new one")
-    where.add_argument("--seed", type=int, default=0, help="the new session's seed (default: 0)")
-    start.add_argument(
-        "--lease",
-        type=float,
-        default=3600,
-        metavar="SECONDS",
-        help="how long a new session lives after its last call (default: %(default)s)",
-    )
+    start.add_argument("task", metavar="TASK", help="a name from `capd task list`")
+    flags.add(start, "--args")
+    flags.add(start.add_mutually_exclusive_group(), "--session", "--seed")
+    flags.add(start, "--lease", default=3600)
 
-    grade.add_argument("--session", metavar="ID", help="default: the only one with a task")
+    flags.add(grade, "--session", help="grade this session (default: the only one with a task)")
     grade.add_argument("--answer", default="", help="the agent's answer; - reads standard input")
     grade.add_argument("--keep", action="store_true", help="leave the session open")
 
 
 def main(args: argparse.Namespace) -> int:
     async def run() -> None:
-        async with reach(args) as daemon:
+        async with connect(args.url, token=flags.token(args)) as daemon:
             data, text = await args.run(daemon, args)
         print(json.dumps(data, indent=2) if args.json else text)
 

@@ -6,6 +6,8 @@ import json
 import sys
 from typing import Any
 
+from capd.cli import flags
+from capd.cli.printing import printable
 from capd.core import errors
 
 
@@ -13,27 +15,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     from capd.training.settings import Settings
 
     add = parser.add_argument
-    add("target", metavar="TARGET", help="an environment file, image:NAME or a URL ($CAPD_TOKEN)")
+    flags.add(parser, "target")
     add("--model", required=True, help="a name on the Hugging Face Hub, or a folder")
-    add("--out", required=True, metavar="DIR", help="the run's folder; the same one resumes")
-    add("--tasks", metavar="FILE", help="the tasks to train on (the environment's own)")
-    add("--held-out", metavar="FILE", help="the tasks to evaluate on (a fifth of the others)")
-    add("--vllm", metavar="URL", help="sample from this server ($VLLM_API_KEY), not in-process")
+    flags.add(parser, "--out", required=True, help="the run's folder; the same one resumes")
+    flags.add(parser, "--tasks")
+    add("--held-out", metavar="FILE", help="tasks to evaluate on (default: a fifth of --tasks)")
+    add("--vllm", metavar="URL", help="sample from this server, with $VLLM_API_KEY")
     for option in dataclasses.fields(Settings):
+        flag = f"--{option.name.replace('_', '-')}"
         kind, meaning = option.metadata["kind"], option.metadata["help"]
-        add(
-            f"--{option.name.replace('_', '-')}",
-            type=kind,
-            default=option.default,
-            metavar={int: "N", float: "X", str: "TEXT"}[kind],
-            help=meaning if option.default is None else f"{meaning} (%(default)s)",
-        )
-    add("--unisolated", action="store_true", help="run agents' commands with no sandbox")
-    add("--json", action="store_true", help="print the result as JSON")
+        if option.default is not None:
+            meaning += " (default: %(default)s)"
+        metavar = {int: "N", float: "X", str: "TEXT"}[kind]
+        if flag in ("--timeout", "--max-steps"):
+            flags.add(parser, flag)
+        else:
+            add(flag, type=kind, default=option.default, metavar=metavar, help=meaning)
+    flags.add_credentials(parser)
+    flags.add(parser, "--unisolated", "--json")
 
 
 def main(args: argparse.Namespace) -> int:
-    from capd.cli.eval_display import printable
     from capd.cli.eval_loop import run_until_signal
     from capd.training import Result, Settings, train
 
@@ -57,6 +59,7 @@ def main(args: argparse.Namespace) -> int:
                 tasks=args.tasks,
                 held_out=args.held_out,
                 vllm=args.vllm,
+                token=flags.token(args),
                 unisolated=args.unisolated,
                 on_event=on_event,
             )

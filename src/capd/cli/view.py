@@ -6,15 +6,22 @@ import importlib.util
 import sys
 from pathlib import Path
 
+from capd.cli import flags
 from capd.core import errors
-from capd.core.tokens import TOKEN_VARIABLE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("runs", nargs="*", metavar="RUN", help="a run folder, or a folder of them (default: runs)")
-    add("--url", help=f"also watch this daemon's sessions; its token is ${TOKEN_VARIABLE}")
-    add("--port", type=int, default=0, help="on 127.0.0.1 (default: a free one)")
+    flags.add(parser, "--url", default=None, help="also watch this daemon's sessions")
+    flags.add_credentials(parser)
+    add(
+        "--port",
+        type=int,
+        default=0,
+        metavar="N",
+        help="the page's port, on 127.0.0.1 (default: a free one)",
+    )
     add("--export", metavar="EPISODE", help="write this episode as one HTML file, and exit")
     add("--out", type=Path, metavar="FILE", help="where --export writes (default: EPISODE.html)")
 
@@ -41,5 +48,5 @@ def main(args: argparse.Namespace) -> int:
         print(address, flush=True)
         print("capd: Open that address, which holds its token. Ctrl-C ends it.", file=sys.stderr)
 
-    asyncio.run(serve(shelf, args.url, args.port, announce))
+    asyncio.run(serve(shelf, args.url, flags.token(args), args.port, announce))
     return 0

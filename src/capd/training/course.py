@@ -84,7 +84,7 @@ class Course:
         self._loop.call_soon_threadsafe(self._tell, "step", line)
 
     async def _calibrate(self) -> None:
-        if count := self.settings.calibration:
+        if count := self.settings.calibration_groups:
             found = figures.summarise(await self._play(self.schedule.calibration(count)))
             await asyncio.to_thread(self.folder.write, "calibration.json", found)
             self._tell("calibration", found)

@@ -6,7 +6,7 @@ from typing import Any
 from capd.core import errors
 from capd.core.limits import require_positive
 
-_MAY_BE_ZERO = ("seed", "calibration", "kl")
+_MAY_BE_ZERO = ("seed", "calibration_groups", "kl")
 
 
 def _option(default: object, meaning: str, kind: type = int, free: bool = False) -> Any:
@@ -32,7 +32,7 @@ class Settings:
     timeout: float | None = _option(None, "an episode's seconds (the task's own)", float)
     max_steps: int | None = _option(None, "an episode's tool calls (the task's own)")
     eval_episodes: int = _option(100, "the fewest in each held-out eval")
-    calibration: int = _option(8, "groups to play first, to see if rewards differ", free=True)
+    calibration_groups: int = _option(8, "played first, to see if rewards differ", free=True)
     parallel: int = _option(64, "episodes at once", free=True)
     micro_batch: int = _option(8, "episodes in one backward pass; lower it to fit", free=True)
     save_every: int = _option(10, "steps between checkpoints", free=True)

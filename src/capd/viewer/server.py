@@ -32,7 +32,13 @@ _STATUSES = {errors.SessionClosed: 410, errors.NotFound: 404, errors.InvalidArgu
 _BY_CONTENT = {"Cache-Control": "private, max-age=86400, immutable"}
 
 
-async def serve(shelf: Shelf, url: str | None, port: int, announce: Callable[[str], None]) -> None:
+async def serve(
+    shelf: Shelf,
+    url: str | None,
+    daemon_token: str | None,
+    port: int,
+    announce: Callable[[str], None],
+) -> None:
     """Until SIGINT or SIGTERM. `url` is a daemon's."""
     async with contextlib.AsyncExitStack() as stack:
         watcher = None
@@ -40,7 +46,7 @@ async def serve(shelf: Shelf, url: str | None, port: int, announce: Callable[[st
             from capd.client.daemon import connect
             from capd.viewer.live import Watcher
 
-            watcher = Watcher(await stack.enter_async_context(connect(url)))
+            watcher = Watcher(await stack.enter_async_context(connect(url, token=daemon_token)))
             await watcher.sessions()  # an agent's token is refused here, not on the page
         remedy = "Choose another --port, or leave it out."
         listener = stack.enter_context(hosting.listen("127.0.0.1", port, remedy))

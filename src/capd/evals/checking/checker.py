@@ -32,7 +32,7 @@ async def check(
     seeds: Iterable[int] = range(3),
     full_marks: float = 1.0,
     floor: float = 0.0,
-    parallel: int | None = None,
+    daemons: int | None = None,
     move_arm: bool = False,
     token: str | None = None,
     unisolated: bool = False,
@@ -48,8 +48,8 @@ async def check(
     )
     if settings.floor >= settings.full_marks:
         raise errors.InvalidArgument(f"The floor, {floor:g}, must be below full marks.")
-    if parallel is not None:
-        require_positive("parallel", parallel, whole=True)
+    if daemons is not None:
+        require_positive("daemons", daemons, whole=True)
 
     @contextlib.asynccontextmanager
     async def fresh() -> AsyncIterator[Bench]:
@@ -93,7 +93,7 @@ async def check(
                         on_task(name, ledgers[name].findings)
 
         enough = -(-len(by_task) // _TASKS_FOR_A_DAEMON)
-        lanes = min(parallel or min(enough, os.cpu_count() or 1, _MOST_DAEMONS), len(by_task))
+        lanes = min(daemons or min(enough, os.cpu_count() or 1, _MOST_DAEMONS), len(by_task))
         lanes = lanes if bench.fresh else 1
         await each(range(lanes), examine, lanes)
     return Report(

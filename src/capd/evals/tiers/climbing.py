@@ -51,8 +51,8 @@ async def ladder(
     *,
     tasks: Tasks | None = None,
     seeds: Iterable[int] = (0,),
-    attempts: int = 4,
-    parallel: int = runner.PARALLEL,
+    group: int = 4,
+    parallel: int | None = None,
     out: str | os.PathLike[str] | None = None,
     agent_args: Mapping[str, Any] | None = None,
     full_marks: float = 1.0,
@@ -65,14 +65,15 @@ async def ladder(
     on_tier: Callable[[str, Run], object] | None = None,
     on_episode: Callable[[Episode], object] | None = None,
 ) -> Ladder:
-    """Plays null, random, the reference and `agents`, `attempts` times on each task and seed.
+    """Plays null, random, the reference and `agents`, `group` times on each task and seed.
 
     The same `out` resumes, also with more agents. `agent_args` and `token_budget` apply to each of
     `agents`. An attempt passes with `full_marks`. Random play moves a physical arm only with
     `move_arm`. `on_tier` is called as a tier begins. The rest is as in `capd.evals.run`.
     """
     seeds, full_marks = checked_seeds(seeds), Grade(full_marks).reward
-    require_positive("attempts", attempts, whole=True)
+    require_positive("group", group, whole=True)
+    parallel = runner.PARALLEL if parallel is None else parallel
     require_positive("parallel", parallel, whole=True)
     if out == "":
         raise errors.InvalidArgument("--out is empty. Name a folder, or leave it out.")
@@ -106,7 +107,7 @@ async def ladder(
             rung.agent,
             tasks=rung.rows,
             seeds=seeds,
-            group=attempts,
+            group=group,
             parallel=parallel,
             out=folder / rung.folder,
             agent_args=rung.args,

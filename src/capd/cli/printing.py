@@ -1,0 +1,40 @@
+"""Text for a terminal, a pipe or a log."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import TextIO
+
+
+def printable(text: str) -> str:
+    """One line, with nothing of an agent's that a terminal would act on."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(text.split()))
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.3f}" if value == 0 or 0.0005 <= abs(value) < 1e9 else f"{value:.2e}"
+
+
+def interval(ends: Sequence[float] | None) -> str:
+    return " to ".join(map(number, ends)) if ends else "-"
+
+
+def count(how_many: int, noun: str) -> str:
+    return f"{how_many} {noun}{'' if how_many == 1 else 's'}"
+
+
+def show(text: str, stdout: TextIO) -> None:
+    """Prints a result, whatever the terminal's encoding lacks."""
+    encoded = text.encode(stdout.encoding, "backslashreplace")
+    print(encoded.decode(stdout.encoding), file=stdout, flush=True)
+
+
+def reserve_stdout() -> TextIO:
+    """From here on, what an agent or its children print goes to stderr, even at exit."""
+    sys.stdout.flush()
+    reserved = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    return reserved
