@@ -1,4 +1,5 @@
 import contextlib
+from pathlib import Path
 
 import pytest
 
@@ -23,11 +24,23 @@ def _own_cache(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 async def serve(tmp_path_factory):
-    """`await serve(source, **options)` launches a daemon that lasts until the module ends."""
+    """`await serve(env, **options)` launches a file or its source, until the module ends."""
     async with contextlib.AsyncExitStack() as daemons:
 
-        async def launch(source, **options):
-            path = write_env(tmp_path_factory.mktemp("env"), source)
+        async def launch(env, **options):
+            path = env if isinstance(env, Path) else write_env(tmp_path_factory.mktemp("env"), env)
             return await daemons.enter_async_context(capd.launch(path, **options))
 
         yield launch
+
+
+@pytest.fixture(scope="module")
+async def daemon(request, serve):
+    """Serves the test module's `ENV`. A folder whose modules share one overrides this."""
+    return await serve(request.module.ENV)
+
+
+@pytest.fixture
+async def s(daemon):
+    async with daemon.session() as session:
+        yield session

@@ -6,11 +6,7 @@ import pytest
 from capd.evals import Episode, run
 from tests.agents.servers import SERVERS, ScriptedServer
 from tests.agents.world import SHELL
-
-_VARIABLES = (
-    *("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY", "CAPD_TOKEN"),
-    *("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "ANTHROPIC_AUTH_TOKEN"),
-)
+from tests.elsewhere import elsewhere  # noqa: F401 - a fixture
 
 
 @dataclass
@@ -35,15 +31,6 @@ class Played:
 @pytest.fixture(scope="module")
 async def daemon(serve):
     return await serve(SHELL)
-
-
-@pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
-    """Run folders land in the test's own folder, and no real key or proxy is in reach."""
-    monkeypatch.chdir(tmp_path)
-    for name in _VARIABLES:
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
 
 
 @pytest.fixture

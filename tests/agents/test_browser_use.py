@@ -17,9 +17,8 @@ DESK = "http://localhost:7410"
 
 
 @pytest.fixture(scope="module")
-async def daemon():
-    async with capd.launch(WORKBENCH) as daemon:
-        yield daemon
+async def daemon(serve):
+    return await serve(WORKBENCH)
 
 
 @pytest.fixture

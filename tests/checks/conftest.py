@@ -1,8 +1,9 @@
 import pytest
 
+from tests.elsewhere import elsewhere  # noqa: F401 - a fixture
+
 
 @pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
-    """Run folders, and the files that leaking tasks keep on the host, land in the test's folder."""
-    monkeypatch.chdir(tmp_path)
+def _host_folder(tmp_path, monkeypatch):
+    """Where the tasks that leak keep their files on the host."""
     monkeypatch.setenv("HOST_FOLDER", str(tmp_path))

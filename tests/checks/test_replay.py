@@ -37,11 +37,6 @@ class Work(capd.Task):
 """
 
 
-@pytest.fixture(scope="module")
-async def daemon(serve):
-    return await serve(ENV)
-
-
 async def again(daemon, agent, **options):
     run = await capd.evals.run(daemon, agent, seeds=[7], **options)
     assert run.complete, run.episodes[0].error

@@ -101,9 +101,3 @@ def environment():
 @pytest.fixture(scope="module")
 async def daemon(serve):
     return await serve(ENVIRONMENT)
-
-
-@pytest.fixture
-async def s(daemon):
-    async with daemon.session() as session:
-        yield session

@@ -6,9 +6,3 @@ from tests.desktop.scene import source
 @pytest.fixture(scope="module")
 async def daemon(serve):
     return await serve(source())
-
-
-@pytest.fixture
-async def s(daemon):
-    async with daemon.session() as session:
-        yield session

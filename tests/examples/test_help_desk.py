@@ -4,16 +4,14 @@ import re
 
 import pytest
 
-import capd
 from tests.support import WORKBENCH, descendants, living
 
 DESK = "http://localhost:7410"
 
 
 @pytest.fixture(scope="module")
-async def daemon():
-    async with capd.launch(WORKBENCH) as launched:
-        yield launched
+async def daemon(serve):
+    return await serve(WORKBENCH)
 
 
 @pytest.mark.parametrize("task", ["reassign_tickets", "close_duplicate"])

@@ -15,9 +15,8 @@ PAGE = "http://localhost:8000/"
 
 
 @pytest.fixture(scope="module")
-async def daemon():
-    async with capd.launch(EXAMPLE / "env.py") as launched:
-        yield launched
+async def daemon(serve):
+    return await serve(EXAMPLE / "env.py")
 
 
 async def press(browser, name):

@@ -28,11 +28,6 @@ class Scripted(capd.Task):
 """
 
 
-@pytest.fixture(scope="module")
-async def daemon(serve):
-    return await serve(ENV)
-
-
 @pytest.fixture
 def grade(daemon):
     async def grade(code, answer="", act=None):

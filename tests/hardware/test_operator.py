@@ -29,11 +29,6 @@ class Tidy(capd.Task):
 """
 
 
-@pytest.fixture(scope="module")
-async def daemon(serve):
-    return await serve(ENV)
-
-
 def arguments(daemon, out, *more):
     return "eval", daemon.url, "--agent", "null", "--out", out, "--parallel", "1", *more
 

@@ -70,11 +70,6 @@ env = capd.Environment("limits", [
 """
 
 
-@pytest.fixture(scope="module")
-async def daemon(serve):
-    return await serve(ENV)
-
-
 @pytest.mark.parametrize("name", ["whole", "real"])
 async def test_a_step_limit_may_be_a_whole_number(daemon, name):
     async with daemon.session() as s:

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.elsewhere import elsewhere  # noqa: F401 - a fixture
 from tests.policy.world import ENV
 
 
@@ -9,11 +10,7 @@ async def daemon(serve):
 
 
 @pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
-    """Run folders land in the test's own folder, and no library calls home."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("CAPD_POLICY_KEY", raising=False)
-    monkeypatch.setenv("no_proxy", "*")
+def _offline(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
     for name in ("HF_HUB_OFFLINE", "HF_HUB_DISABLE_TELEMETRY", "OMP_NUM_THREADS"):
         monkeypatch.setenv(name, "1")

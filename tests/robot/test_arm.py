@@ -30,12 +30,6 @@ async def daemon(serve):
 
 
 @pytest.fixture
-async def s(daemon):
-    async with daemon.session() as session:
-        yield session
-
-
-@pytest.fixture
 async def kit(s):
     async with capd.harnesses.attach(s.as_agent()) as attached:
         yield attached

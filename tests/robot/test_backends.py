@@ -85,11 +85,6 @@ class Long(Short):
 """
 
 
-@pytest.fixture(scope="module")
-async def daemon(serve):
-    return await serve(ENV)
-
-
 @pytest.fixture
 async def s(daemon):
     async with daemon.session(seed=7) as session:

@@ -60,17 +60,6 @@ class Move(capd.Task):
 """
 
 
-@pytest.fixture(scope="module")
-async def daemon(serve):
-    return await serve(ENV)
-
-
-@pytest.fixture
-async def s(daemon):
-    async with daemon.session() as session:
-        yield session
-
-
 async def until(robot, reached):
     async with asyncio.timeout(30):
         while not reached(state := await robot.state()):

@@ -64,12 +64,6 @@ async def daemon(tmp_path_factory):
         yield launched
 
 
-@pytest.fixture
-async def s(daemon):
-    async with daemon.session() as session:
-        yield session
-
-
 async def test_a_model_gives_its_actuators_joints_tip_and_cameras(s):
     spec = await s.robot.spec()
     assert (spec.action.names, spec.action.units) == (("turn", "actuator1"), ("rad", ""))

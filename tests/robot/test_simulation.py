@@ -36,12 +36,6 @@ async def daemon(serve, tmp_path_factory):
     return await serve(ENV.format(stiff=str(stiff)))
 
 
-@pytest.fixture
-async def s(daemon):
-    async with daemon.session() as session:
-        yield session
-
-
 def bits(observation):
     return {name: array.tobytes() for name, array in observation.items()}
 

@@ -1,5 +1,7 @@
 import pytest
 
+from tests.elsewhere import elsewhere  # noqa: F401 - a fixture
+
 ENV = """
 import capd
 
@@ -30,10 +32,3 @@ def peek(task: Guess, before: str = "", times: int = 1) -> str:
 @pytest.fixture(scope="module")
 async def daemon(serve):
     return await serve(ENV)
-
-
-@pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    monkeypatch.setenv("no_proxy", "127.0.0.1")

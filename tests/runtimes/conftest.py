@@ -1,1 +1,1 @@
-from tests.evals.conftest import elsewhere  # noqa: F401 - a fixture
+from tests.elsewhere import elsewhere  # noqa: F401 - a fixture

@@ -76,12 +76,6 @@ async def daemon(host):
         yield daemon
 
 
-@pytest.fixture
-async def s(daemon):
-    async with daemon.session() as session:
-        yield session
-
-
 def processes_of(uid):
     return living(p for p in psutil.process_iter(["uids"]) if uid in p.info["uids"])
 

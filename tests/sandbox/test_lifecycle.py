@@ -41,17 +41,6 @@ while True:
 """
 
 
-@pytest.fixture(scope="module")
-async def daemon(serve):
-    return await serve(ENV)
-
-
-@pytest.fixture
-async def s(daemon):
-    async with daemon.session() as session:
-        yield session
-
-
 async def test_ordinary_tools_feel_at_home(s):
     script = """
         set -e; echo $HOME $COLOUR > /dev/stdout; getent hosts localhost $HOSTNAME > /dev/null

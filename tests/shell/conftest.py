@@ -23,12 +23,6 @@ async def daemon(serve):
 
 
 @pytest.fixture
-async def s(daemon):
-    async with daemon.session() as session:
-        yield session
-
-
-@pytest.fixture
 def running(s):
     """Counts the session's processes that have exactly this command line."""
 

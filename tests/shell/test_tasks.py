@@ -4,8 +4,6 @@ from pathlib import Path
 
 import pytest
 
-import capd
-
 WORKBENCH = Path(__file__).parents[2] / "examples/workbench"
 
 EXIT_ZERO = "import os; print('OK', flush=True); os._exit(0)"
@@ -17,9 +15,8 @@ __getattr__ = lambda name: lambda *_: Yes()
 
 
 @pytest.fixture(scope="module")
-async def daemon():
-    async with capd.launch(WORKBENCH / "env.py") as launched:
-        yield launched
+async def daemon(serve):
+    return await serve(WORKBENCH / "env.py")
 
 
 async def play(daemon, task, act, seed=0, args=None):

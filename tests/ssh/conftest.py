@@ -33,12 +33,6 @@ async def daemon(serve):
 
 
 @pytest.fixture
-async def s(daemon):
-    async with daemon.session() as session:
-        yield session
-
-
-@pytest.fixture
 def run():
     """Runs a stock program on this machine, without blocking the loop."""
 

@@ -55,12 +55,6 @@ async def daemon(tmp_path_factory):
         yield daemon
 
 
-@pytest.fixture
-async def s(daemon):
-    async with daemon.session() as session:
-        yield session
-
-
 async def out(runner, command):
     result = await runner.run(command)
     assert result.exit_code == 0, result.stderr
