@@ -109,7 +109,11 @@ def _reflection(wire: Wire, services: list[str]) -> list[Any]:
     servicer: Any = reflection.aio.ReflectionServicer(names)
 
     async def reflect(requests: object, context: Context) -> None:
-        async with wire.hold("", context):
+        try:
+            held = wire.hold("", context)
+        except errors.SessionClosed as error:  # clients take NOT_FOUND for an unknown service
+            raise errors.Unauthenticated(str(error)) from None
+        async with held:
             async for response in servicer.ServerReflectionInfo(requests, context):
                 await context.write(response)
 

@@ -121,6 +121,14 @@ def test_reflection_describes_the_services_to_a_token_holder(daemon, channel):
     assert refusal.value.code() is grpc.StatusCode.UNAUTHENTICATED
 
 
+async def test_reflection_tells_an_agent_why_its_session_ended(s, channel):
+    await s.close()
+    reflect = reflection_pb2_grpc.ServerReflectionStub(channel).ServerReflectionInfo
+    with pytest.raises(grpc.RpcError, match="was closed") as refusal:
+        list(reflect(iter([]), metadata=bearer(s.agent_token)))
+    assert refusal.value.code() is grpc.StatusCode.UNAUTHENTICATED
+
+
 async def test_a_request_id_acts_once_even_after_its_result_is_forgotten(s, channel):
     def run(script, request_id):
         request = shell_pb2.RunRequest(command=shell_pb2.Command(script=script))
