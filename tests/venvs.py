@@ -1,6 +1,11 @@
-"""Virtual environments for libraries whose pins clash with ours. They are kept between runs."""
+"""Environments for libraries whose pins clash with ours, and for programs that Debian lacks.
+
+They are kept between runs.
+"""
 
 import fcntl
+import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -24,3 +29,14 @@ def venv_with(name, *requirements, python=sys.executable):
             stamp.truncate(0)
             stamp.write(wanted)
     return folder / "bin" / "python"
+
+
+def conda_program(program, name, package):
+    """The one on PATH, or else conda-forge's."""
+    folder = ROOT / f".venv-{name}"
+    if not (found := shutil.which(program, path=f"{os.environ['PATH']}:{folder}/bin")):
+        conda = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
+        assert conda, f"This test needs {program} on PATH, or micromamba to install it."
+        install = [conda, "create", "-qy", "-p", folder, "-c", "conda-forge", package]
+        subprocess.run(install, check=True)
+    return Path(found or folder / "bin" / program)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import socket
 import subprocess
 import urllib.request
@@ -11,23 +10,13 @@ from pathlib import Path
 import pytest
 
 from capd.evals import run
-from tests.support import ROOT, eventually
-from tests.venvs import venv_with
+from tests.support import eventually
+from tests.venvs import conda_program, venv_with
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(1200)]
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 HERE = Path(__file__).parent
-
-
-def llama_server():
-    folder = ROOT / ".venv-llama-cpp"
-    if not (program := shutil.which("llama-server", path=f"{os.environ['PATH']}:{folder}/bin")):
-        conda = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
-        assert conda, "This test needs llama-server on PATH, or micromamba to install it."
-        install = [conda, "create", "-qy", "-p", folder, "-c", "conda-forge", "llama.cpp=*=cpu*"]
-        subprocess.run(install, check=True)
-    return program or folder / "bin" / "llama-server"
 
 
 def weights():
@@ -46,7 +35,8 @@ async def url(tmp_path_factory):
     log = tmp_path_factory.mktemp("llama") / "log"
     options = f"--port {port} --ctx-size 4096 --parallel 1 --threads 1 --jinja".split()
     template = ["--chat-template-file", HERE / "tool_calls.jinja"]
-    argv = [llama_server(), "--model", weights(), *options, *template]
+    server = conda_program("llama-server", "llama-cpp", "llama.cpp=*=cpu*")
+    argv = [server, "--model", weights(), *options, *template]
 
     def healthy():
         assert server.poll() is None, log.read_text()

@@ -1,5 +1,6 @@
 """The real images, built and run by Podman."""
 
+import asyncio
 import contextlib
 import json
 import os
@@ -13,6 +14,7 @@ import capd
 from capd.core.engine import Engine
 from tests.packaging.podman import NETWORK, PODMAN, output_of, podman
 from tests.support import ROOT, WORKBENCH, eventually
+from tests.venvs import conda_program
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(1800)]
 
@@ -78,6 +80,21 @@ async def test_the_workbench_plays_under_a_plain_run(image, workbench, tmp_path)
         await assert_scores(daemon, "reference", 1.0, tmp_path)
         async with daemon.session() as s:
             assert (await s.shell.run("cat /capd/workbench/env.py")).exit_code != 0
+
+
+async def test_the_episode_with_grpcurl_plays_as_its_page_says(image, tmp_path):
+    page = (ROOT / "docs/grpcurl.md").read_text()
+    _, *blocks = re.findall(r"^```sh\n(.*?)^```$", page, re.MULTILINE | re.DOTALL)
+    path = f"{conda_program('grpcurl', 'grpcurl', 'grpcurl').parent}:{os.environ['PATH']}"
+    async with run_by_hand(image("full")) as (_, _, daemon):
+        script = "".join(blocks).replace("127.0.0.1:7433", daemon.url.removeprefix("grpc://"))
+        env = {**os.environ, "PATH": path, "CAPD_TOKEN": daemon.token}
+        bash = "bash", "-euo", "pipefail", "-c", script
+        said = await asyncio.to_thread(output_of, *bash, cwd=tmp_path, env=env)
+        assert await daemon.sessions() == []
+    assert re.search(r"^> (.*)", page, re.MULTILINE)[1] in said
+    assert said.split()[-5:] == ["false", "false", "false", "1", "{}"]
+    assert (tmp_path / "screen.png").read_bytes().startswith(b"\x89PNG")
 
 
 async def test_a_profile_that_refuses_namespaces_as_dockers_does_still_serves(image, tmp_path):
