@@ -164,8 +164,8 @@ class SessionService:
         await checkpoints.drop(call.session, request.checkpoint)
         return pb.DropCheckpointResponse()
 
-    def read_trace(self, request: pb.ReadTraceRequest, call: Call) -> AsyncIterator[pb.TraceBatch]:
-        return call.session.trace.read()
+    async def read_trace(self, request: pb.ReadTraceRequest, call: Call) -> pb.TraceBatch:
+        return await call.session.trace.read(request.batch)
 
     def tunnel(
         self, frames: AsyncIterator[pb.TunnelFrame], call: Call

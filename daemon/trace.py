@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -112,19 +111,22 @@ class Trace:
         """How many there are. Only the last still grows."""
         return len(self._spilled) + 1
 
-    async def read(self, first: int = 0) -> AsyncGenerator[daemon_pb2.TraceBatch, None]:
-        sizes, newest = list(self._spilled), self._batch.SerializeToString()
-        offset = sum(sizes[:first])
-        for size in sizes[first:]:
-            data = await asyncio.wrap_future(_disk.submit(self._read, offset, size))
-            yield daemon_pb2.TraceBatch.FromString(data)
-            offset += size
-        yield daemon_pb2.TraceBatch.FromString(newest)
-        if self._left_out:
+    async def read(self, number: int) -> daemon_pb2.TraceBatch:
+        if number < len(self._spilled):
+            place = sum(self._spilled[:number]), self._spilled[number]
+            data, more = await asyncio.wrap_future(_disk.submit(self._read, *place)), True
+        elif number == len(self._spilled):
+            data, more = self._batch.SerializeToString(), self._left_out > 0
+        elif self._left_out:
             raise errors.LimitExceeded(
                 f"The trace ends here, without the last {self._left_out} calls. "
                 "To keep them, raise capd.Limits(trace_bytes=)."
             )
+        else:
+            raise errors.InvalidArgument(f"The trace ends with batch {len(self._spilled)}.")
+        batch = daemon_pb2.TraceBatch.FromString(data)
+        batch.more = more
+        return batch
 
     async def remove(self) -> None:
         if self._spilled:

@@ -1,7 +1,6 @@
 """capd.v1.Watch. It is mounted outside sessions, so its calls are neither admitted nor traced."""
 
 import asyncio
-import contextlib
 import logging
 import time
 import weakref
@@ -94,14 +93,12 @@ class WatchService:
             response.skipped = start.batch > 0
         elif start.batch >= trace.batches:
             raise errors.InvalidArgument("The trace has no such place. Leave it unset.")
-        number, seen = start.batch, start.event
-        async with contextlib.aclosing(trace.read(number)) as batches:
-            async for batch in batches:
-                response.events.extend(batch.events[seen:])
-                response.next.CopyFrom(pb.TracePlace(batch=number, event=len(batch.events)))
-                number, seen = number + 1, 0
-                if number >= trace.batches or response.ByteSize() > _FOLLOW_BYTES:
-                    break
+        for number in range(start.batch, trace.batches):
+            events = (await trace.read(number)).events
+            response.events.extend(events[start.event if number == start.batch else 0 :])
+            response.next.CopyFrom(pb.TracePlace(batch=number, event=len(events)))
+            if response.ByteSize() > _FOLLOW_BYTES:
+                break
         return response
 
     def _session(self, id: str, call: Call) -> LiveSession:

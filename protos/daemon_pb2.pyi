@@ -403,14 +403,18 @@ class DropCheckpointResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class ReadTraceRequest(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("batch",)
+    BATCH_FIELD_NUMBER: _ClassVar[int]
+    batch: int
+    def __init__(self, batch: _Optional[int] = ...) -> None: ...
 
 class TraceBatch(_message.Message):
-    __slots__ = ("events",)
+    __slots__ = ("events", "more")
     EVENTS_FIELD_NUMBER: _ClassVar[int]
+    MORE_FIELD_NUMBER: _ClassVar[int]
     events: _containers.RepeatedCompositeFieldContainer[TraceEvent]
-    def __init__(self, events: _Optional[_Iterable[_Union[TraceEvent, _Mapping]]] = ...) -> None: ...
+    more: bool
+    def __init__(self, events: _Optional[_Iterable[_Union[TraceEvent, _Mapping]]] = ..., more: bool = ...) -> None: ...
 
 class TraceEvent(_message.Message):
     __slots__ = ("time", "duration", "role", "capability", "method", "requests", "responses", "error", "cut", "in_tool", "in_clean_room")

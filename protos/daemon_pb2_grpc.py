@@ -472,7 +472,7 @@ class SessionStub(object):
                 request_serializer=capd_dot_protos_dot_daemon__pb2.DropCheckpointRequest.SerializeToString,
                 response_deserializer=capd_dot_protos_dot_daemon__pb2.DropCheckpointResponse.FromString,
                 _registered_method=True)
-        self.ReadTrace = channel.unary_stream(
+        self.ReadTrace = channel.unary_unary(
                 '/capd.v1.Session/ReadTrace',
                 request_serializer=capd_dot_protos_dot_daemon__pb2.ReadTraceRequest.SerializeToString,
                 response_deserializer=capd_dot_protos_dot_daemon__pb2.TraceBatch.FromString,
@@ -595,7 +595,7 @@ class SessionServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ReadTrace(self, request, context):
-        """Every call that has ended so far, in the order in which they ended.
+        """The calls that have ended so far, in the order in which they ended, a batch at a time.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -705,7 +705,7 @@ def add_SessionServicer_to_server(servicer, server):
                     request_deserializer=capd_dot_protos_dot_daemon__pb2.DropCheckpointRequest.FromString,
                     response_serializer=capd_dot_protos_dot_daemon__pb2.DropCheckpointResponse.SerializeToString,
             ),
-            'ReadTrace': grpc.unary_stream_rpc_method_handler(
+            'ReadTrace': grpc.unary_unary_rpc_method_handler(
                     servicer.ReadTrace,
                     request_deserializer=capd_dot_protos_dot_daemon__pb2.ReadTraceRequest.FromString,
                     response_serializer=capd_dot_protos_dot_daemon__pb2.TraceBatch.SerializeToString,
@@ -1038,7 +1038,7 @@ class Session(object):
             wait_for_ready=None,
             timeout=None,
             metadata=None):
-        return grpc.experimental.unary_stream(
+        return grpc.experimental.unary_unary(
             request,
             target,
             '/capd.v1.Session/ReadTrace',

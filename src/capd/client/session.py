@@ -239,11 +239,12 @@ class Session:
         for info in self._info.capabilities:
             with contextlib.suppress(errors.Error):
                 _capability_class(info.kind)  # registers its messages
-        batches = self._link.download("ReadTrace", pb.ReadTraceRequest(), pb.TraceBatch)
-        async with contextlib.aclosing(batches):
-            async for batch in batches:
-                for event in batch.events:
-                    yield TraceEvent._from_wire(event)
+        request, more = pb.ReadTraceRequest(), True
+        while more:
+            batch = await self._link.call("ReadTrace", request, pb.TraceBatch)
+            for event in batch.events:
+                yield TraceEvent._from_wire(event)
+            request.batch, more = request.batch + 1, batch.more
 
     async def detach(self) -> None:
         """Lets go of the session. It lives on while someone else renews its lease."""
