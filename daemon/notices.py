@@ -97,11 +97,13 @@ class Notices:
             response = await serving
         except _EXPLAINED as error:
             await self._look_into(str(error).encode(errors="replace"), role, ("network",))
-            notes = self._take(role)
-            if isinstance(error, errors.Restarting) and self._last_kill not in ("", *notes):
-                notes.append(f"Earlier: {self._last_kill}")
+            kind, notes = type(error), self._take(role)
+            if isinstance(error, errors.Restarting) and self._last_kill:
+                kind = errors.OutOfMemory
+                if self._last_kill not in notes:
+                    notes.append(f"Earlier: {self._last_kill}")
             if notes:
-                raise type(error)(" ".join([str(error), *notes])) from None
+                raise kind(" ".join([str(error), *notes])) from None
             raise
         if isinstance(response, RunResult):
             failed = response.exit_code != 0

@@ -106,6 +106,13 @@ class Restarting(Crashed):
     """
 
 
+class OutOfMemory(Restarting):
+    """The browser or the desktop has died in a session that passed its memory limit.
+
+    That is the agent's doing, so an agent that lets this escape is graded.
+    """
+
+
 class PageError(Error):
     """A web page did not do what the call needs: it did not load, it threw, or a dialog blocks it.
 

@@ -34,10 +34,8 @@ _SETTING_UP = "capd.harnesses.attaching"
 def fault_of(error: BaseException) -> Fault:
     if isinstance(error, BaseExceptionGroup):
         return max(map(fault_of, error.exceptions))
-    if isinstance(error, errors.OutOfSteps | errors.OutOfTime):
+    if isinstance(error, errors.OutOfSteps | errors.OutOfTime | errors.OutOfMemory):
         return Fault.MISTAKE
-    if isinstance(error, errors.Restarting) and "Limits(memory_bytes=)" in str(error):
-        return Fault.MISTAKE  # the daemon says that the session itself ran out
     if isinstance(error, errors.TaskError) or not isinstance(error, errors.Error):
         return Fault.BUG
     if isinstance(error, errors.SessionClosed | errors.DaemonFull):
