@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import socket
 import subprocess
 import sys
 import textwrap
@@ -39,6 +40,12 @@ async def eventually(check, timeout=20):
             return result
         assert time.monotonic() < deadline, f"still false after {timeout} s"
         await asyncio.sleep(0.02)
+
+
+def is_listening(path):
+    """A Unix socket's file is there a moment before it takes connections."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(str(path)) == 0
 
 
 def descendants(pid):

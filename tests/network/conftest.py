@@ -16,7 +16,7 @@ import pytest
 import capd
 from tests.network import island as net
 from tests.sandbox import machine
-from tests.support import CAPD, eventually, living, write_env
+from tests.support import CAPD, eventually, is_listening, living, write_env
 
 TOKEN = "a-token-for-the-island"
 NAMES = {
@@ -83,7 +83,7 @@ class Island:
             command = [sys.executable, machine.__file__, "plain", folder / "opt", *command]
         env["CAPD_CACHE"] = "/tmp/cache" if plain else str(folder / "cache")
         process = psutil.Process(self.run(*command, wait=False, CAPD_TOKEN=TOKEN, **env))
-        await eventually(lambda: socket.exists() or not living([process]), timeout=90)
+        await eventually(lambda: is_listening(socket) or not living([process]), timeout=90)
         daemon = await self._closing.enter_async_context(
             capd.connect(f"unix:{socket}", token=TOKEN)
         )
