@@ -16,9 +16,11 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2
 from capd.core import errors
 from capd.core.address import Address
 from capd.core.limits import MAX_MESSAGE_BYTES
+from capd.core.shortcut import private_grpc
 from capd.core.tls import read_authorities, read_identity
+from capd.daemon.front_door import FrontDoor, bind
 from capd.daemon.router import Router
-from capd.daemon.shortcut import serve_shortcut
+from capd.daemon.shortcut import Shortcuts
 from capd.daemon.statuses import Context, with_status
 from capd.daemon.wire import Wire
 
@@ -71,7 +73,7 @@ class _Health(health.aio.HealthServicer):
 
 @contextlib.asynccontextmanager
 async def listen(
-    router: Router, address: Address, tls: ServerTLS | None, private_target: str, shortcut: str
+    router: Router, address: Address, tls: ServerTLS | None, private_name: str
 ) -> AsyncIterator[tuple[str, Callable[[], Awaitable[None]]]]:
     """Serves the router. Gives the URL, and the function that turns health to NOT_SERVING."""
     server = grpc.aio.server(options=_OPTIONS)
@@ -82,19 +84,20 @@ async def listen(
     for service in services:
         await status.set(service, health_pb2.HealthCheckResponse.SERVING)
     health_pb2_grpc.add_HealthServicer_to_server(status, server)
-    try:
-        _try_address(address)
-        if tls:
-            mutual = tls.client_authorities is not None
-            pairs = [(tls.key, tls.chain)]
-            credentials = grpc.ssl_server_credentials(pairs, tls.client_authorities, mutual)
-            port = server.add_secure_port(address.target, credentials)
-        else:
-            port = server.add_insecure_port(address.target)
-    except (OSError, RuntimeError) as error:
-        raise cannot_listen(address, error, "--listen") from None
-    server.add_insecure_port(private_target)
-    async with serve_shortcut(wire, shortcut) if shortcut else contextlib.nullcontext():
+    server.add_insecure_port(private_grpc(private_name))
+    shortcuts = Shortcuts(wire)
+    async with contextlib.AsyncExitStack() as stack:
+        try:
+            if tls or address.path:
+                port = _bind_grpc(server, address, tls)
+            else:
+                listeners = bind(address, stack.enter_context(contextlib.ExitStack()))
+                port = listeners[0].getsockname()[1]
+        except (OSError, RuntimeError) as error:
+            raise cannot_listen(address, error, "--listen") from None
+        await stack.enter_async_context(shortcuts.serving(private_name))
+        if not (tls or address.path):
+            await stack.enter_async_context(FrontDoor(private_name, shortcuts.take).open(listeners))
         await server.start()
         try:
             bound = dataclasses.replace(address, port=port, secure=tls is not None)
@@ -126,26 +129,21 @@ def _reflection(wire: Wire, services: list[str]) -> list[Any]:
     return [grpc.method_handlers_generic_handler(name, methods) for name in _REFLECTION]
 
 
-def _try_address(address: Address) -> None:
-    """gRPC does not say why it cannot bind, is content with some of a name's addresses, and takes
-    over a Unix socket that is in use."""
-    if address.path:
+def _bind_grpc(server: grpc.aio.Server, address: Address, tls: ServerTLS | None) -> int:
+    """The address is tried first, as gRPC does not say why it cannot bind, is content with some of
+    a name's addresses, and takes over a Unix socket that is in use."""
+    if tls is None:
         with socket.socket(socket.AF_UNIX) as probe:
             if probe.connect_ex(address.path) == 0:
                 raise OSError(errno.EADDRINUSE, "")
         os.stat(os.path.dirname(address.path))
-        return
-    failures = []
-    found = socket.getaddrinfo(address.host.strip("[]"), address.port, type=socket.SOCK_STREAM)
-    for family, kind, _, _, where in found:
-        try:
-            with socket.socket(family, kind) as probe:
-                probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-                probe.bind(where)
-        except OSError as error:
-            failures.append(error)
-            if error.errno == errno.EADDRINUSE or len(failures) == len(found):
-                raise
+        return server.add_insecure_port(address.target)
+    with contextlib.ExitStack() as probes:
+        bind(address, probes)
+    mutual = tls.client_authorities is not None
+    pairs = [(tls.key, tls.chain)]
+    credentials = grpc.ssl_server_credentials(pairs, tls.client_authorities, mutual)
+    return server.add_secure_port(address.target, credentials)
 
 
 def cannot_listen(address: Address, error: Exception, flag: str) -> errors.Error:

@@ -19,6 +19,7 @@ from capd.core.address import Address
 from capd.core.capability import OpenService
 from capd.core.limits import Limits
 from capd.core.sandbox import SandboxNeeds
+from capd.core.shortcut import private_grpc
 from capd.core.tokens import TOKEN_FILE_VARIABLE, TOKEN_VARIABLE, checked_token
 from capd.daemon.daemon_service import DaemonService
 from capd.daemon.gateways import Gateways
@@ -53,7 +54,7 @@ class Settings:
     lease: float | None = None
     unisolated: bool = False
     hide: Sequence[str] = ()
-    shortcut: str = ""
+    private_name: str = ""
     token_file: str | None = None
     """Where `token` came from."""
     tls_cert: str | None = None
@@ -122,8 +123,9 @@ async def _run(
                 raise errors.BadEnvironment(
                     f"The capability {name!r} cannot start: {blame.describe(error)}"
                 ) from None
-        # Task workers come in by a socket of their own, whatever the public address is.
-        private_target = f"unix-abstract:capd-{secrets.token_hex(12)}"
+        # Its launcher and its workers come in by sockets of their own, whatever the address is.
+        private_name = settings.private_name or f"capd-{secrets.token_hex(12)}"
+        private_target = private_grpc(private_name)
         tasks = TaskPool(workers, private_target, settings.token)
         facilities = Facilities(loaded, limits, scratch, sandboxes, openers, tasks)
         check_network(loaded, facilities.isolation)
@@ -137,7 +139,7 @@ async def _run(
         router.watcher = await _watcher(stack, settings, facilities, sessions)
         tls = read_tls(address, settings.tls_cert, settings.tls_key, settings.tls_client_ca)
         url, report_unhealthy = await stack.enter_async_context(
-            listen(router, address, tls, private_target, settings.shortcut)
+            listen(router, address, tls, private_name)
         )
         stack.push_async_callback(sessions.shut_down)
         announce(url, facilities.isolation)

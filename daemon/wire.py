@@ -61,31 +61,32 @@ class Wire(grpc.GenericRpcHandler):
         """Admits a stream that is no session's call."""
         return self._holds.hold(self._router.identify(path, envelope_of(context)))
 
+    def hold_for(self, frame: bytes) -> contextlib.AbstractAsyncContextManager[Hold]:
+        """Admits a shortcut's lane, on the token of its first Call."""
+        return self._holds.hold(self._router.identify(_CALLS, Envelope(_parsed(frame).token)))
+
     async def _calls(self, _: object, context: Context) -> None:
         async with self.hold(_CALLS, context) as hold:
             while not hold.expired and (frame := await context.read()) is not grpc.aio.EOF:
                 hold.busy = True
                 reply = await self.reply_to(frame)
                 hold.busy = False
-                await context.write(reply)
+                await context.write(b"".join(reply))
 
     async def _carry(self, _: object, context: Context) -> None:
         async with self.hold(_STREAM, context):
             await self._streams.serve(context)
 
-    async def reply_to(self, frame: bytes) -> bytes:
-        """The Reply to a Call."""
+    async def reply_to(self, frame: bytes) -> tuple[bytes | memoryview, ...]:
+        """The Reply to a Call, in pieces, so that a large one need not be copied."""
         try:
             response = await self._answer(*self._unwrap(frame))
         except errors.Error as error:
-            return daemon_pb2.Reply(error=to_wire(error)).SerializeToString()
-        return field_header(_RESPONSE, len(response)) + response  # in one copy
+            return (daemon_pb2.Reply(error=to_wire(error)).SerializeToString(),)
+        return field_header(_RESPONSE, len(response)), response
 
     def _unwrap(self, frame: bytes) -> tuple[Call, bytes]:
-        try:
-            inner = daemon_pb2.Call.FromString(frame)
-        except DecodeError:
-            raise errors.InvalidArgument("The message is not a valid capd.v1.Call.") from None
+        inner = _parsed(frame)
         envelope = Envelope(inner.token, inner.session, inner.capability, inner.request_id)
         call = self._router.resolve(inner.method, envelope)
         if call.route.streams_in or call.route.streams_out:
@@ -151,6 +152,13 @@ class Wire(grpc.GenericRpcHandler):
                 await self._router.relay(call, requests(), context.write)
 
         await _unless_interrupted(call, call.session.run(call, serve()))
+
+
+def _parsed(frame: bytes) -> daemon_pb2.Call:
+    try:
+        return daemon_pb2.Call.FromString(frame)
+    except DecodeError:
+        raise errors.InvalidArgument("The message is not a valid capd.v1.Call.") from None
 
 
 def envelope_of(context: Context) -> Envelope:

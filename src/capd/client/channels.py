@@ -21,15 +21,22 @@ _opened_by: "dict[LoopChannel, int]" = {}  # the process that made each open cha
 class LoopChannel:
     """It closes when it is told to, or when its loop ends as `asyncio.run` ends one."""
 
-    def __init__(self, dial: Dial, shortcut: str) -> None:
-        self.shortcut = Shortcut(shortcut) if shortcut else None
-        self.line = Line(dial, dial.channel)
+    def __init__(self, dial: Dial) -> None:
+        self._dial = dial
+        self._line: Line[grpc.aio.Channel] | None = None
         self.vigil = Vigil(dial)
+        self.shortcut = Shortcut(dial, self.vigil)
         self.idle: list[Lane] = []
         self.closing = asyncio.Event()
         # Unlike a bare task, it does not complain when the program exits with it pending.
         self.life = asyncio.gather(self._live())
         _opened_by[self] = os.getpid()
+
+    @property
+    def line(self) -> Line[grpc.aio.Channel]:
+        """Made on first use: a caller that has a shortcut may never need gRPC's threads."""
+        self._line = self._line or Line(self._dial, self._dial.channel)
+        return self._line
 
     @property
     def channel(self) -> grpc.aio.Channel:
@@ -48,23 +55,22 @@ class LoopChannel:
             await self.closing.wait()
         self.closing.set()
         del _opened_by[self]
-        if self.shortcut:
-            self.shortcut.drop()
+        await self.shortcut.close()
         while self.idle:
             self.idle.pop().cancel()
-        # gRPC logs a traceback for what completes after its loop has closed. This completes at
-        # once, behind the lanes.
-        await self.channel.wait_for_state_change(grpc.ChannelConnectivity.SHUTDOWN)
+        if self._line:
+            # gRPC logs a traceback for what completes after its loop has closed. This completes at
+            # once, behind the lanes.
+            await self.channel.wait_for_state_change(grpc.ChannelConnectivity.SHUTDOWN)
         await self.vigil.close()
-        for channel in self.line.opened:
+        for channel in self._line.opened if self._line else ():
             await channel.close()
 
 
 class Channels:
-    def __init__(self, dial: Dial, shortcut: str) -> None:
+    def __init__(self, dial: Dial) -> None:
         # gRPC's fork handlers crash one child in six, even a child that never uses it.
         os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
-        self._shortcut = shortcut
         self._dial = dial
         self._by_loop: dict[asyncio.AbstractEventLoop, LoopChannel] = {}
 
@@ -80,7 +86,7 @@ class Channels:
             for other in list(self._by_loop):
                 if other.is_closed():
                     self._by_loop.pop(other, None)
-            here = self._by_loop[loop] = LoopChannel(self._dial, self._shortcut)
+            here = self._by_loop[loop] = LoopChannel(self._dial)
         return here
 
     async def close(self) -> None:

@@ -35,14 +35,13 @@ class Connection:
         self,
         target: str | Dial,
         obituary: Callable[[], str | None] = lambda: None,
-        shortcut: str = "",
     ) -> None:
-        """For a daemon that this process launched, `obituary` says how it ended, if it has, and
-        `shortcut` names its socket for calls."""
-        self.dial = Dial(target) if isinstance(target, str) else target
+        """A worker gives the daemon's private address as text. For a daemon that this process
+        launched, `obituary` says how it ended, if it has."""
+        self.dial = Dial.from_worker(target) if isinstance(target, str) else target
         self.target = self.dial.target
         self._obituary = obituary
-        self._channels = Channels(self.dial, shortcut)
+        self._channels = Channels(self.dial)
         self.name = os.urandom(9).hex()
         """How its request ids start."""
         self._sent = itertools.count()
@@ -162,9 +161,10 @@ class Connection:
         while True:
             self._require_open()
             here = self._channels.current()
-            if here.shortcut and not drops:
+            if not drops:
                 if (reply := await here.shortcut.exchange(frame)) is not None:
                     self._reached = True
+                    here.vigil.heard()
                     return reply
                 self._require_open()
             try:
@@ -207,6 +207,7 @@ class Connection:
             raise self.unavailable("it ended the stream")
         self._reached = True
         here.heard()
+        here.shortcut.widen(envelope.token)
         if len(here.idle) < _MAX_IDLE_LANES:
             here.idle.append(lane)
         else:
@@ -215,11 +216,11 @@ class Connection:
 
     async def _await_reconnection(self, channel: grpc.aio.Channel, patience: float) -> bool:
         """Whether the channel is connected, after giving a dropped one time to come back."""
-        give_up = time.monotonic() + patience
+        give_up, pause = time.monotonic() + patience, 0.0005
         while not self._closed and channel.get_state(True) is not grpc.ChannelConnectivity.READY:
             if self._obituary() or time.monotonic() > give_up:
                 return False
-            await asyncio.sleep(0.01)
+            await asyncio.sleep(pause := min(pause * 2, 0.01))
         return True
 
     async def _cancel(self, envelope: Envelope, request_id: str) -> None:

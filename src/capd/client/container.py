@@ -44,7 +44,7 @@ class DaemonContainer:
     """Stands where a `DaemonProcess` does."""
 
     pid = None
-    shortcut = ""
+    private_name = ""
 
     def __init__(self, settings: Mapping[str, object]) -> None:
         """`settings` has the target as `path`, `listen`, and further flags of `capd serve`."""

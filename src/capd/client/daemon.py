@@ -45,14 +45,14 @@ class Daemon:
         patience: float | None = None,
     ) -> None:
         address = Address.parse(url)
-        beside = process and process.shortcut
-        dial = Dial(address.target) if beside else Dial.to(address, tls, checked_patience(patience))
+        if process and process.private_name:
+            dial = Dial(address.target, private=process.private_name)
+        else:
+            dial = Dial.to(address, tls, checked_patience(patience))
         self.url = dataclasses.replace(address, secure=dial.tls is not None).url
         self.token = token
         self._process = process
-        self._connection = (
-            Connection(dial, process.obituary, process.shortcut) if process else Connection(dial)
-        )
+        self._connection = Connection(dial, process.obituary) if process else Connection(dial)
         self._leases = LeaseKeeper(dial, token)
         self._link = ServiceLink(self._connection, "capd.v1.Daemon", Envelope(token))
 

@@ -10,6 +10,7 @@ import grpc.aio
 from capd.core import errors
 from capd.core.address import Address
 from capd.core.limits import require_positive
+from capd.core.shortcut import private_grpc
 from capd.core.tls import TLS, read_authorities, read_identity
 
 PATIENCE = 3.0
@@ -38,6 +39,16 @@ class Dial:
     """How long the daemon may be out of reach before a call fails."""
     tls: TLS | None = None
     credentials: grpc.ChannelCredentials | None = field(default=None, repr=False)
+    private: str = ""
+    """The name of the daemon's own sockets, which its launcher and its workers use instead."""
+
+    @classmethod
+    def from_worker(cls, target: str) -> Self:
+        return cls(target, private=target.removeprefix(private_grpc("")))
+
+    @property
+    def has_public_lanes(self) -> bool:
+        return self.remote and self.tls is None and not self.target.startswith("unix:")
 
     @classmethod
     def to(cls, address: Address, tls: TLS | None, patience: float) -> Self:
@@ -67,7 +78,8 @@ class Dial:
             options["grpc.keepalive_time_ms"] = 2_000
         options |= settings
         if self.tls is None:
-            return flavour.insecure_channel(self.target, tuple(options.items()))
+            target = private_grpc(self.private) if self.private else self.target
+            return flavour.insecure_channel(target, tuple(options.items()))
         if self.tls.server_name:
             options["grpc.ssl_target_name_override"] = self.tls.server_name
         return flavour.secure_channel(self.target, self.credentials, tuple(options.items()))

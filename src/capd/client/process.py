@@ -19,8 +19,8 @@ _STOP_SECONDS = 15
 class DaemonProcess:
     def __init__(self, settings: Mapping[str, object]) -> None:
         self.token = new_token()
-        self.shortcut = f"capd-{new_token()}"
-        private = {"token": self.token, "shortcut": self.shortcut}
+        self.private_name = f"capd-{new_token()}"
+        private = {"token": self.token, "private_name": self.private_name}
         order = json_text.dumps({**settings, **private}, "launch's arguments")
         # The daemon stops when this socket closes, so it cannot outlive a killed caller.
         self._tether, theirs = socket.socketpair()

@@ -9,29 +9,47 @@ from capd.core.limits import MIB
 
 _FIRST_BYTES = 1 << 14
 _KEPT_BYTES = 8 * MIB
+_BEAT = b"\xff"  # no frame is so large as to begin with it
 
 
 class FrameStream(asyncio.BufferedProtocol):
     def __init__(self, on_end: Callable[[], object] = lambda: None, limit: int = 1 << 32) -> None:
         """A frame of more than `limit` bytes, or one sent out of turn, ends the stream."""
         self.ended = False
+        self.limit = limit
+        self.silences = 0
+        """For its owner to count. Whatever arrives sets it to 0."""
         self._on_end = on_end
-        self._limit = limit
         self._buffer = bytearray(_FIRST_BYTES)
         self._filled = 0
         self._unread: bytes | None = None
         self._reader: asyncio.Future[bytes | None] | None = None
 
-    def send(self, frame: bytes) -> None:
+    @property
+    def has_unsent(self) -> bool:
+        return not self.ended and self._transport.get_write_buffer_size() > 0
+
+    def send(self, *pieces: bytes | memoryview) -> None:
+        """Sends the frame that `pieces` make."""
+        if self.ended:
+            return
+        size = sum(map(len, pieces))
+        if size < _FIRST_BYTES:
+            self._transport.write(b"".join((HEADER.pack(size), *pieces)))
+        else:
+            self._transport.writelines((HEADER.pack(size), *pieces))
+
+    def beat(self) -> None:
+        """Between frames, a sign of life that the other end skips."""
         if not self.ended:
-            self._transport.writelines((HEADER.pack(len(frame)), frame))
+            self._transport.write(_BEAT)
 
     async def receive(self) -> bytes | None:
         """The next frame, or None once the stream has ended."""
         frame, self._unread = self._unread, None
         if frame is not None or self.ended:
             return frame
-        self._reader = asyncio.get_running_loop().create_future()
+        self._reader = self._loop.create_future()
         try:
             return await self._reader
         finally:
@@ -46,6 +64,7 @@ class FrameStream(asyncio.BufferedProtocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
+        self._loop = asyncio.get_running_loop()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.abort()
@@ -55,10 +74,15 @@ class FrameStream(asyncio.BufferedProtocol):
 
     def buffer_updated(self, nbytes: int) -> None:
         self._filled += nbytes
+        self.silences = 0
+        if self._buffer.startswith(_BEAT):
+            rest = self._buffer[: self._filled].lstrip(_BEAT)
+            self._filled = len(rest)
+            self._buffer[: self._filled] = rest
         if self._filled < HEADER.size:
             return
         end = HEADER.size + HEADER.unpack_from(self._buffer)[0]
-        if end - HEADER.size > self._limit or self._filled > end or self._unread is not None:
+        if end - HEADER.size > self.limit or self._filled > end or self._unread is not None:
             self.abort()
         elif end > len(self._buffer):
             self._buffer = self._buffer + bytes(end - len(self._buffer))
