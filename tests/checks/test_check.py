@@ -143,11 +143,12 @@ async def test_full_marks_and_the_floor_can_be_set_and_a_running_daemon_checked(
 
 
 async def test_the_command_says_what_it_found_and_its_status_serves_ci(daemon, monkeypatch):
-    monkeypatch.setenv("CAPD_TOKEN", daemon.token)
-    found = run_cli("check", daemon.url, "--seeds", "0:1")
+    Path("token").write_text(daemon.token)
+    found = run_cli("check", daemon.url, "--seeds", "0:1", "--token-file", "token")
     assert found.returncode == 1
     assert re.search(r"say, seed 0: doing nothing scores\n.*\n  Remedy: ", found.stdout)
     assert "\x1b" not in found.stdout
+    monkeypatch.setenv("CAPD_TOKEN", daemon.token)
     clean = run_cli(
         "check", daemon.url, "--seeds", "0:1", "--floor", 2, "--full-marks", 9, "--json"
     )

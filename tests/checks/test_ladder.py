@@ -107,10 +107,10 @@ async def test_a_model_cannot_read_the_other_tiers(daemon, tmp_path, monkeypatch
     assert (tmp_path / "ladder").resolve() in hidden
 
 
-async def test_the_command_reports_errors_and_prints_json(daemon, monkeypatch):
-    monkeypatch.setenv("CAPD_TOKEN", daemon.token)
+async def test_the_command_reports_errors_and_prints_json(daemon):
+    Path("token").write_text(daemon.token)
     Path("agent.py").write_text("async def play(session, prompt):\n    raise OSError('down')")
-    call = "ladder", daemon.url, "--group", 2, "--out", "ladder"
+    call = "ladder", daemon.url, "--group", 2, "--out", "ladder", "--token-file", "token"
     broken = run_cli(*call, "--agent", "agent.py:play")
     assert (broken.returncode, "--out" in broken.stderr) == (1, True)
     assert "Tiers do not separate: free" in broken.stdout

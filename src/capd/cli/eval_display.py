@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from capd.cli.printing import count, interval, number, printable
+from capd.cli.printing import columns, count, interval, number, printable
 from capd.client.operator import MAKE_ROOM
 from capd.evals.results import Episode, Run
 from capd.evals.scores import Score
@@ -85,12 +85,8 @@ def summary_text(run: Run) -> str:
     rows += [_cells(name, score) for name, score in scores]
     if not run.overall.errors:
         rows = [row[:-1] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [printable(f"{run.environment}, played by {run.agent}"), ""]
-    for name, *cells in rows:
-        padded = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
-        lines.append("   ".join([name.ljust(widths[0]), *padded]))
-    return "\n".join([*lines, "", *_notes(run)])
+    title = printable(f"{run.environment}, played by {run.agent}")
+    return "\n".join([title, "", *columns(rows, gap="   "), "", *_notes(run)])
 
 
 def _cells(name: str, score: Score) -> list[str]:

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import itertools
 import json
 import shlex
 import sys
@@ -9,12 +10,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from capd.cli import flags
-from capd.cli.printing import interval, number, printable, reserve_stdout, show
+from capd.cli.printing import columns, interval, number, printable, reserve_stdout, show
 from capd.core import errors
 
 if TYPE_CHECKING:
     from capd.evals.results import Episode, Run
-    from capd.evals.tiers import Ladder
+    from capd.evals.tiers.standing import Ladder, Tier
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -88,30 +89,13 @@ def _text(result: "Ladder") -> str:
     )
     head = ["tier", "episodes", "errors", "mean", "95% interval", *(f"pass@{k}" for k in ks)]
     head += ["spread", "groups that vary"]
-    tables = {
-        name: [
-            [
-                printable(tier),
-                str(one.score.episodes),
-                str(one.score.errors),
-                number(one.score.mean),
-                interval(one.score.interval),
-                *(number(one.pass_at.get(k)) for k in ks),
-                number(one.spread),
-                f"{one.varied} of {one.groups}",
-            ]
-            for tier, one in standing.tiers.items()
-        ]
-        for name, standing in result.tasks.items()
-    }
-    every = [head, *(row for rows in tables.values() for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*every, strict=True)]
-    lines = []
+    rows = [head]
+    for standing in result.tasks.values():
+        rows += [_cells(name, tier, ks) for name, tier in standing.tiers.items()]
+    aligned = (f"  {line}" for line in columns(rows))  # all at once, so that the tables line up
+    heading, lines = next(aligned), list[str]()
     for name, standing in result.tasks.items():
-        lines += ["", printable(name)]
-        for tier, *cells in (head, *tables[name]):
-            padded = map(str.rjust, cells, widths[1:])
-            lines.append("  ".join(["", tier.ljust(widths[0]), *padded]))
+        lines += ["", printable(name), heading, *itertools.islice(aligned, len(standing.tiers))]
         lines += [f"  Skipped {tier}: {printable(why)}." for tier, why in standing.skipped.items()]
         lines.append(f"  {printable(standing.verdict)}")
     lines.append("")
@@ -120,3 +104,16 @@ def _text(result: "Ladder") -> str:
     if result.without_signal:
         lines.append(printable(f"No training signal: {', '.join(result.without_signal)}"))
     return "\n".join([*lines, f"A run folder for each tier: {result.folder}"])
+
+
+def _cells(name: str, tier: "Tier", ks: list[int]) -> list[str]:
+    return [
+        printable(name),
+        str(tier.score.episodes),
+        str(tier.score.errors),
+        number(tier.score.mean),
+        interval(tier.score.interval),
+        *(number(tier.pass_at.get(k)) for k in ks),
+        number(tier.spread),
+        f"{tier.varied} of {tier.groups}",
+    ]

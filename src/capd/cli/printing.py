@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TextIO
 
 
@@ -23,6 +23,17 @@ def interval(ends: Sequence[float] | None) -> str:
 
 def count(how_many: int, noun: str) -> str:
     return f"{how_many} {noun}{'' if how_many == 1 else 's'}"
+
+
+def columns(
+    rows: Sequence[Sequence[str]], gap: str = "  ", align: Callable[[str, int], str] = str.rjust
+) -> list[str]:
+    """A line for each row. The first column is set to the left, and the others by `align`."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        gap.join([name.ljust(widths[0]), *map(align, cells, widths[1:])]).rstrip()
+        for name, *cells in rows
+    ]
 
 
 def show(text: str, stdout: TextIO) -> None:

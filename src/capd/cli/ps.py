@@ -7,6 +7,7 @@ import json
 from typing import Any
 
 from capd.cli import flags
+from capd.cli.printing import columns
 from capd.client.daemon import Daemon, connect
 from capd.client.records import SessionInfo
 from capd.core import errors
@@ -71,8 +72,7 @@ def _table(sessions: list[SessionInfo]) -> str:
         state = f"{info.state} ({info.limit_reached})" if info.limit_reached else info.state
         steps = f"{info.steps}/{info.max_steps}" if info.max_steps else str(info.steps)
         rows.append((info.id, info.task or "-", state, _duration(info.age), steps))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join(columns(rows, align=str.ljust))
 
 
 def _duration(seconds: float) -> str:

@@ -27,7 +27,6 @@ from capd.evals.runtimes.station import Player
 from capd.evals.secrets import Secrets
 from capd.evals.sitting import Sitting
 from capd.evals.targets import Target
-from capd.evals.targets import reach as reach
 from capd.evals.task_file import check_tasks, list_tasks, read_task_file
 from capd.evals.writer import RUNS, RunWriter
 from capd.harnesses.agents import baselines

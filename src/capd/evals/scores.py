@@ -8,7 +8,8 @@ from statistics import fmean
 from capd.core.grade import Grade
 
 _ROUNDING = 1e-9
-_Z = 1.959964
+Z_95 = 1.959964
+ROUNDING = 1e-9  # two rewards this close are the same
 # Student's t at 97.5%, by degrees of freedom. Between two entries, the wider one serves.
 _T = {
     1: 12.707, 2: 4.303, 3: 3.183, 4: 2.777, 5: 2.571, 6: 2.447, 7: 2.365, 8: 2.307, 9: 2.263,
@@ -41,8 +42,8 @@ def advantages(rewards: Iterable[float | None], scale: bool = True) -> list[floa
     known = [reward for reward in checked if reward is not None]
     if not known or max(known) - min(known) <= _ROUNDING * max(1, *map(abs, known)):
         return [None if reward is None else 0.0 for reward in checked]
-    mean = _mean(known)
-    spread = _spread(known, mean) if scale else 1
+    mean = mean_of(known)
+    spread = spread_of(known, mean) if scale else 1
     return [None if reward is None else (reward - mean) / spread for reward in checked]
 
 
@@ -55,7 +56,7 @@ def score(groups: Iterable[Sequence[float | None]]) -> Score:
     errors = episodes - len(rewards)
     if not rewards:
         return Score(episodes, errors, None, None, 0.0 if errors else None)
-    mean = _mean(rewards)
+    mean = mean_of(rewards)
     with_errors = mean * (len(rewards) / episodes) if errors else None
     return Score(episodes, errors, mean, _interval(graded, mean), with_errors)
 
@@ -64,13 +65,13 @@ def _interval(groups: list[list[float]], mean: float) -> tuple[float, float] | N
     """A group's attempts share a scene, so the group's mean is one observation."""
     sizes = [len(group) for group in groups]
     count = sum(sizes) ** 2 / sum(size * size for size in sizes)  # fewer if errors leave it uneven
-    spread = _spread([value for group in groups for value in [_mean(group)] * len(group)], mean)
+    spread = spread_of([value for group in groups for value in [mean_of(group)] * len(group)], mean)
     if all(0 <= reward <= 1 for group in groups for reward in group):
         # Agresti and Coull: add about two zeros and two ones, so that 3 of 3 is not certainty.
-        total = count + _Z**2
-        centre = (count * mean + _Z**2 / 2) / total
-        squares = (count * (spread**2 + mean**2) + _Z**2 / 2) / total
-        half = _Z * math.sqrt((squares - centre**2) / total)
+        total = count + Z_95**2
+        centre = (count * mean + Z_95**2 / 2) / total
+        squares = (count * (spread**2 + mean**2) + Z_95**2 / 2) / total
+        half = Z_95 * math.sqrt((squares - centre**2) / total)
         return max(0.0, min(mean, centre - half)), min(1.0, max(mean, centre + half))
     if len(groups) < 2 or spread <= _ROUNDING * abs(mean):
         return None
@@ -78,14 +79,14 @@ def _interval(groups: list[list[float]], mean: float) -> tuple[float, float] | N
     return (mean - half, mean + half) if math.isfinite(abs(mean) + half) else None
 
 
-def _mean(values: Sequence[float]) -> float:
+def mean_of(values: Sequence[float]) -> float:
     try:
         return fmean(values)
     except OverflowError:
         return sum(value / len(values) for value in values)
 
 
-def _spread(values: Sequence[float], mean: float) -> float:
+def spread_of(values: Sequence[float], mean: float) -> float:
     """The population's standard deviation."""
     unit = max(abs(value - mean) for value in values) or 1  # so that no square overflows
     return unit * math.sqrt(fmean(((value - mean) / unit) ** 2 for value in values))

@@ -6,12 +6,10 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable
 from dataclasses import replace
 
-from capd.client.daemon import Daemon
 from capd.client.records import TaskRow
 from capd.core import errors
 from capd.core.grade import Grade
 from capd.core.limits import require_positive
-from capd.evals import runner
 from capd.evals.checking.examination import Examination
 from capd.evals.checking.findings import Finding, Ledger, Report
 from capd.evals.checking.scene import Scene
@@ -19,6 +17,7 @@ from capd.evals.checking.trials import Bench, Broken, Case, Settings
 from capd.evals.plan import checked_seeds
 from capd.evals.rows import Tasks, chosen_rows
 from capd.evals.sparing import each, physical_in
+from capd.evals.targets import Target, reach
 
 _TASKS_FOR_A_DAEMON = 8
 _MOST_DAEMONS = 8
@@ -26,7 +25,7 @@ _WITNESSED = 16  # at a time, since a scene may hold many files
 
 
 async def check(
-    target: str | os.PathLike[str] | Daemon,
+    target: Target,
     *,
     tasks: Tasks | None = None,
     seeds: Iterable[int] = range(3),
@@ -54,12 +53,12 @@ async def check(
     @contextlib.asynccontextmanager
     async def fresh() -> AsyncIterator[Bench]:
         async with contextlib.AsyncExitStack() as stack:
-            daemon, _ = await runner.reach(target, token, unisolated, stack)
+            daemon, _ = await reach(target, token, unisolated, stack)
             await daemon.hide(*private)
             yield replace(bench, daemon=daemon)
 
     async with contextlib.AsyncExitStack() as stack:
-        daemon, source = await runner.reach(target, token, unisolated, stack)
+        daemon, source = await reach(target, token, unisolated, stack)
         manifest = await daemon.manifest()
         rows, private = await chosen_rows(daemon, manifest, tasks)
         await daemon.hide(*private)

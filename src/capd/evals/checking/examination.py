@@ -14,7 +14,8 @@ from capd.evals.checking.answers import AnswerSearch, Sample, take_sample
 from capd.evals.checking.findings import Kind, Ledger
 from capd.evals.checking.sameness import Sameness, suspects
 from capd.evals.checking.scene import Scene
-from capd.evals.checking.trials import ROUNDING, Bench, Broken, Case, repeats
+from capd.evals.checking.trials import Bench, Broken, Case, repeats
+from capd.evals.scores import ROUNDING
 from capd.harnesses.agents import baselines
 
 _REPEATS = 12

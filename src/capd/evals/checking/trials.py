@@ -15,10 +15,10 @@ from capd.core.grade import Grade
 from capd.evals.acting import Outcome, act
 from capd.evals.checking.scene import Scene, now, take_scene
 from capd.evals.plan import Slot
+from capd.evals.scores import ROUNDING
 from capd.evals.sparing import spare_session
 from capd.harnesses.agents.base import AGENT_SEED, Agent, Budget
 
-ROUNDING = 1e-9
 _LOOKING_SECONDS = 600.0  # the daemon's clock also runs while the scene is read
 
 

@@ -22,7 +22,9 @@ from capd.evals.plan import Plan
 from capd.evals.replaying.performing import Difference, Performance
 from capd.evals.replaying.script import Script, Unreplayable, read_script
 from capd.evals.results import Episode, Run
+from capd.evals.scores import ROUNDING
 from capd.evals.sparing import each, physical_in, spare_session
+from capd.evals.targets import Target, reach
 
 _SPARE_SECONDS = 600.0  # a replay is not to fail for a slower machine
 _PAUSES_SECONDS = 0.05
@@ -57,7 +59,7 @@ class Replayed:
 
 async def replay(
     run: Run | str | os.PathLike[str],
-    target: Daemon | str | os.PathLike[str] | None = None,
+    target: Target | None = None,
     *,
     episodes: Iterable[Episode | str] | None = None,
     parallel: int | None = None,
@@ -105,7 +107,7 @@ def choose(run: Run, wanted: Iterable[Episode | str] | None) -> list[Episode]:
 
 async def reach_again(
     plan: Plan,
-    target: Daemon | str | os.PathLike[str] | None,
+    target: Target | None,
     token: str | None,
     unisolated: bool,
     stack: contextlib.AsyncExitStack,
@@ -119,7 +121,7 @@ async def reach_again(
                 f"This run was played on {where}. Name its environment file or URL with --target."
             )
         target = source.path
-    daemon, _ = await runner.reach(target, token, unisolated, stack)
+    daemon, _ = await reach(target, token, unisolated, stack)
     if (name := (await daemon.manifest()).name) != plan.environment.name:
         raise errors.InvalidArgument(
             f"The run is of {plan.environment.name!r}, but the target serves {name!r}."
@@ -192,7 +194,7 @@ class _Player:
             except (errors.TaskError, errors.Crashed, errors.LimitExceeded) as error:
                 how = str(error)
         was = episode.reward
-        if was is not None and (reward is None or not math.isclose(reward, was, abs_tol=1e-9)):
+        if was is not None and (reward is None or not math.isclose(reward, was, abs_tol=ROUNDING)):
             found = found or Difference(None, "the grade", how)
         return Replayed(
             episode=episode.id,

@@ -24,6 +24,7 @@ from capd.evals.results import Episode, Run
 from capd.evals.rows import Tasks, chosen_rows
 from capd.evals.secrets import Secrets
 from capd.evals.sparing import each, physical_in, spare_session
+from capd.evals.targets import Target, reach
 from capd.evals.tiers.standing import BASELINES, FORMAT, Ladder, standings
 from capd.evals.writer import RUNS
 from capd.harnesses.agents.random_actions import EVERY_ROBOT, RandomAgent
@@ -46,7 +47,7 @@ class _Rung:
 
 
 async def ladder(
-    target: str | os.PathLike[str] | Daemon,
+    target: Target,
     agents: Iterable[str | Callable[..., Any]] = (),
     *,
     tasks: Tasks | None = None,
@@ -79,7 +80,7 @@ async def ladder(
         raise errors.InvalidArgument("--out is empty. Name a folder, or leave it out.")
     models = await _models(agents, agent_args or {})
     async with contextlib.AsyncExitStack() as stack:
-        daemon, _ = await runner.reach(target, token, unisolated, stack)
+        daemon, _ = await reach(target, token, unisolated, stack)
         manifest = await daemon.manifest()
         rows, private = await chosen_rows(daemon, manifest, tasks)
         obstacles = await _obstacles(daemon, manifest, rows, seeds[0], move_arm, parallel)

@@ -12,12 +12,11 @@ import msgspec
 
 from capd.core import errors
 from capd.evals.results import Run
-from capd.evals.scores import _Z, Score, _mean, _spread, advantages
+from capd.evals.scores import ROUNDING, Z_95, Score, advantages, mean_of, spread_of
 
 FORMAT = 1
 FLOORS = ("null", "random")
 BASELINES = (*FLOORS, "reference")
-_ROUNDING = 1e-9
 
 
 def pass_at_k(attempts: int, passes: int, k: int) -> float:
@@ -118,12 +117,12 @@ def standings(
 
 
 def _tier(score: Score, groups: list[list[float]], full: float, above: bool | None) -> Tier:
-    counts = [(len(group), sum(r >= full - _ROUNDING for r in group)) for group in groups]
+    counts = [(len(group), sum(r >= full - ROUNDING for r in group)) for group in groups]
     most = max((attempts for attempts, _ in counts), default=0)
     ks = sorted({*(2**power for power in range(most.bit_length())), most} - {0})
     pass_at = {k: fmean(pass_at_k(n, c, k) for n, c in counts if n >= k) for k in ks}
     plural = [group for group in groups if len(group) > 1]
-    spread = fmean(_spread(group, _mean(group)) for group in plural) if plural else None
+    spread = fmean(spread_of(group, mean_of(group)) for group in plural) if plural else None
     varied = sum(any(advantages(group)) for group in plural)
     return Tier(score, pass_at, spread, len(plural), varied, above)
 
@@ -131,9 +130,9 @@ def _tier(score: Score, groups: list[list[float]], full: float, above: bool | No
 def _beats(ours: list[float], theirs: list[float]) -> bool:
     """Whether the means lie more than 1.96 standard errors apart."""
     noise = math.hypot(
-        *(_spread(one, _mean(one)) / math.sqrt(max(len(one) - 1, 1)) for one in (ours, theirs))
+        *(spread_of(one, mean_of(one)) / math.sqrt(max(len(one) - 1, 1)) for one in (ours, theirs))
     )
-    return _mean(ours) - _mean(theirs) > _Z * noise + _ROUNDING
+    return mean_of(ours) - mean_of(theirs) > Z_95 * noise + ROUNDING
 
 
 def _separation(tiers: Mapping[str, Tier]) -> tuple[bool | None, str]:
@@ -160,7 +159,7 @@ def _signal(
     if models:
         seen = [reward for name in models for reward in rewards[name]]
         why = "each group's attempts score the same"
-        if min(seen) >= full - _ROUNDING:
+        if min(seen) >= full - ROUNDING:
             why = "every model's attempt passes"
         elif not any(advantages(seen)):
             why = f"every model's attempt scores {seen[0]:g}"
