@@ -1,18 +1,15 @@
 """Cropping, scaling and encoding. All of it takes milliseconds, so it runs in a thread."""
 
 import io
-import struct
 
 import numpy as np
 import PIL.Image
 import simplejpeg
-from isal import isal_zlib
 from numpy.typing import NDArray
 
+from capd.capabilities.screen import png
 from capd.capabilities.screen.backend import Box, Frame, Shot
 from capd.core.image import Image
-
-_BAND = 64
 
 
 def is_ready(captured: Frame | Image, shot: Shot) -> bool:
@@ -42,12 +39,12 @@ def develop(captured: Frame | Image, shot: Shot) -> Image:
 
 def as_png(raw: Image) -> Image:
     pixels = np.frombuffer(raw.data, np.uint8).reshape(raw.height, raw.width, 3)
-    return Image(_png(pixels, "RGB"), raw.width, raw.height)
+    return Image(png.encode(pixels), raw.width, raw.height)
 
 
 def _encoded(pixels: NDArray[np.uint8], layout: str, shot: Shot) -> Image:
     if shot.format == "png":
-        data = _png(pixels, layout)
+        data = png.encode(pixels)
     elif shot.format == "jpeg":
         data = simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), shot.quality, layout)
     else:
@@ -62,30 +59,3 @@ def _opened(captured: Frame | Image) -> PIL.Image.Image:
     if captured.format == "raw":
         return PIL.Image.frombytes("RGB", size, captured.data)
     return PIL.Image.open(io.BytesIO(captured.data), formats=["PNG", "JPEG"]).convert("RGB")
-
-
-def _png(pixels: NDArray[np.uint8], layout: str) -> bytes:
-    height, width, _ = pixels.shape
-    deflater, deflated = isal_zlib.compressobj(1), []
-    # A band stays in the processor's cache, and needs no fresh pages from the kernel.
-    rows = np.empty((_BAND, 1 + 3 * width), np.uint8)
-    rows[:, 0] = 2  # each row as its difference from the one above, which on a screen is small
-    colours = rows[:, 1:].reshape(_BAND, width, 3)
-    differences = np.empty((_BAND, *pixels.shape[1:]), np.uint8)
-    for top in range(0, height, _BAND):
-        band = pixels[top : top + _BAND]
-        count = len(band)
-        differences[0] = band[0] - pixels[top - 1] if top else band[0]
-        np.subtract(band[1:], band[:-1], out=differences[1:count])
-        for place, colour in enumerate("RGB"):
-            colours[:count, :, place] = differences[:count, :, layout.index(colour)]
-        deflated.append(deflater.compress(rows[:count].data))
-    chunks = (
-        b"IHDR" + struct.pack("!IIBBBBB", width, height, 8, 2, 0, 0, 0),
-        b"IDAT" + b"".join(deflated) + deflater.flush(),
-        b"IEND",
-    )
-    return b"\x89PNG\r\n\x1a\n" + b"".join(
-        struct.pack("!I", len(chunk) - 4) + chunk + struct.pack("!I", isal_zlib.crc32(chunk))
-        for chunk in chunks
-    )

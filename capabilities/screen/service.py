@@ -74,8 +74,7 @@ class ScreenService(Service, abc.ABC):
         self, caller: Caller, backend: ScreenBackend, fixed: pb.ScreenView | None
     ) -> View:
         """What the caller's coordinates mean."""
-        chosen = self._views[caller.role] if fixed is None else fixed
-        return View.of(chosen, await backend.size())
+        return self._view(caller, await backend.size(), fixed)
 
     async def screenshot(self, request: pb.ScreenshotRequest, caller: Caller) -> pb.ScreenResult:
         looking = pb.ScreenActRequest(screenshot=request.options, view=view_in(request))
@@ -84,17 +83,17 @@ class ScreenService(Service, abc.ABC):
     async def act(self, request: pb.ScreenActRequest, caller: Caller) -> pb.ScreenResult:
         fixed, options = view_in(request), request.screenshot
         async with self.turn() as hands:
-            view = await self.view(caller, hands.backend, fixed)
-            strokes = script.strokes_of(request.actions, view)
-            shot = await self._shot(hands.backend, view, request)
-            for stroke in strokes:
-                await hands.make(stroke)
+            if request.actions:
+                size = await hands.backend.size()
+                strokes = script.strokes_of(request.actions, self._view(caller, size, fixed))
+                self._shot(caller, size, request)  # bad options refuse the actions too
+                for stroke in strokes:
+                    await hands.make(stroke)
             if not request.HasField("screenshot"):
                 return pb.ScreenResult(notes=self.take_notes(caller))
             if not options.immediate:
                 await hands.backend.settle()
-                view = await self.view(caller, hands.backend, fixed)
-                shot = await self._shot(hands.backend, view, request)
+            shot = self._shot(caller, await hands.backend.size(), request)
             image = await hands.backend.capture(shot)
             if not pictures.is_ready(image, shot):
                 image = await asyncio.to_thread(pictures.develop, image, shot)
@@ -107,8 +106,8 @@ class ScreenService(Service, abc.ABC):
 
     async def info(self, request: pb.ScreenInfoRequest, caller: Caller) -> pb.ScreenInfo:
         async with self.turn() as hands:
-            view = await self.view(caller, hands.backend, view_in(request))
             width, height = await hands.backend.size()
+            view = self._view(caller, (width, height), view_in(request))
             pointer = view.from_screen(*await hands.backend.position())
         return pb.ScreenInfo(width=width, height=height, pointer=pointer)
 
@@ -125,11 +124,14 @@ class ScreenService(Service, abc.ABC):
         if self._hands:
             await self._hands.release()
 
-    async def _shot(self, backend: ScreenBackend, view: View, request: pb.ScreenActRequest) -> Shot:
-        options = request.screenshot
+    def _view(self, caller: Caller, size: tuple[int, int], fixed: pb.ScreenView | None) -> View:
+        return View.of(self._views[caller.role] if fixed is None else fixed, size)
+
+    def _shot(self, caller: Caller, size: tuple[int, int], request: pb.ScreenActRequest) -> Shot:
+        options, view = request.screenshot, self._view(caller, size, view_in(request))
         close_up = view.crop(options.region) if options.HasField("region") else None
         if not request.HasField("view"):
-            view = View.of(pb.ScreenView(), await backend.size())
+            view = View.of(pb.ScreenView(), size)
         return view.shot(options, close_up)
 
     async def _result(self, image: Image, caller: Caller) -> pb.ScreenResult:

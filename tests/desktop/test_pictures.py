@@ -1,3 +1,7 @@
+import io
+import zlib
+
+import PIL.Image
 import pytest
 
 import capd
@@ -19,8 +23,22 @@ async def test_every_format_shows_the_same_screen(s):
     for options in ({"scale": 0.5}, {}, {"region": (100, 100, 201, 201)}):
         jpeg = await s.desktop.screenshot(format="jpeg", **options)
         assert pixels(jpeg).getpixel((100, 100)) == pytest.approx((255, 128, 0), abs=4)
-    part = await s.desktop.screenshot(region=(3, 5, 701, 99))
-    assert pixels(part).tobytes() == pixels(png).crop((3, 5, 704, 104)).tobytes()
+
+
+async def test_a_png_of_any_size_is_lossless_and_has_the_right_checksums(s):
+    noise = "".join(f"\\033[48;5;{n};38;5;{n * 7 % 256}m{n}" for n in range(256)) * 4
+    await s.desktop.launch(["xterm", "-e", "sh", "-c", f"printf '{noise}'; sleep 1000"])
+    (window,) = await s.desktop.windows()
+    for size in [(1, 1), (1, 2), (7, 1), (301, 203), (450, 401)]:
+        for options in ({}, {"width": 97}):
+            part = {"region": (window.x + 3, window.y + 5, *size), **options}
+            raw = None
+            while not raw or raw != await s.desktop.screenshot(format="raw", **part):
+                raw = await s.desktop.screenshot(format="raw", **part)
+                png = await s.desktop.screenshot(**part)
+            assert pixels(png).tobytes() == raw.data
+            PIL.Image.open(io.BytesIO(png.data)).verify()
+            assert zlib.decompress(png.data[png.data.index(b"IDAT") + 4 : -16])
 
 
 async def test_coordinates_are_pixels_of_the_callers_own_picture(s):
