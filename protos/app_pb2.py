@@ -25,13 +25,14 @@ _sym_db = _symbol_database.Default()
 from capd.protos import shell_pb2 as capd_dot_protos_dot_shell__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x63\x61pd/protos/app.proto\x12\x07\x63\x61pd.v1\x1a\x17\x63\x61pd/protos/shell.proto\"\x13\n\x11\x43heckReadyRequest\"\x10\n\x0eRestartRequest\"\x11\n\x0fReadLogsRequest\"\t\n\x07\x41ppDone\"\x19\n\x07\x41ppLogs\x12\x0e\n\x06output\x18\x01 \x01(\x0c\x32\xec\x04\n\x03\x41pp\x12:\n\nCheckReady\x12\x1a.capd.v1.CheckReadyRequest\x1a\x10.capd.v1.AppDone\x12\x34\n\x07Restart\x12\x17.capd.v1.RestartRequest\x1a\x10.capd.v1.AppDone\x12\x36\n\x08ReadLogs\x12\x18.capd.v1.ReadLogsRequest\x1a\x10.capd.v1.AppLogs\x12.\n\x03Run\x12\x13.capd.v1.RunRequest\x1a\x12.capd.v1.RunResult\x12\x36\n\x08ReadFile\x12\x14.capd.v1.PathRequest\x1a\x14.capd.v1.FileContent\x12=\n\rReadLargeFile\x12\x14.capd.v1.PathRequest\x1a\x14.capd.v1.FileContent0\x01\x12:\n\tWriteFile\x12\x19.capd.v1.WriteFileRequest\x1a\x12.capd.v1.ShellDone\x12\x32\n\x06Upload\x12\x12.capd.v1.TreePiece\x1a\x12.capd.v1.ShellDone(\x01\x12\x36\n\x08\x44ownload\x12\x14.capd.v1.PathRequest\x1a\x12.capd.v1.TreePiece0\x01\x12\x30\n\x04Stat\x12\x14.capd.v1.StatRequest\x1a\x12.capd.v1.FileEntry\x12:\n\nListFolder\x12\x14.capd.v1.PathRequest\x1a\x16.capd.v1.FolderListingb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x63\x61pd/protos/app.proto\x12\x07\x63\x61pd.v1\x1a\x17\x63\x61pd/protos/shell.proto\"\x13\n\x11\x43heckReadyRequest\"\x10\n\x0eRestartRequest\"\x11\n\x0fReadLogsRequest\"\t\n\x07\x41ppDone\"\x19\n\x07\x41ppLogs\x12\x0e\n\x06output\x18\x01 \x01(\x0c\x32\xec\x04\n\x03\x41pp\x12:\n\nCheckReady\x12\x1a.capd.v1.CheckReadyRequest\x1a\x10.capd.v1.AppDone\x12\x34\n\x07Restart\x12\x17.capd.v1.RestartRequest\x1a\x10.capd.v1.AppDone\x12\x36\n\x08ReadLogs\x12\x18.capd.v1.ReadLogsRequest\x1a\x10.capd.v1.AppLogs\x12.\n\x03Run\x12\x13.capd.v1.RunRequest\x1a\x12.capd.v1.RunResult\x12\x36\n\x08ReadFile\x12\x14.capd.v1.PathRequest\x1a\x14.capd.v1.FileContent\x12=\n\rReadLargeFile\x12\x14.capd.v1.PathRequest\x1a\x14.capd.v1.FileContent0\x01\x12:\n\tWriteFile\x12\x19.capd.v1.WriteFileRequest\x1a\x12.capd.v1.ShellDone\x12\x32\n\x06Upload\x12\x12.capd.v1.TreePiece\x1a\x12.capd.v1.ShellDone(\x01\x12\x36\n\x08\x44ownload\x12\x14.capd.v1.PathRequest\x1a\x12.capd.v1.TreePiece0\x01\x12\x30\n\x04Stat\x12\x14.capd.v1.StatRequest\x1a\x12.capd.v1.FileEntry\x12:\n\nListFolder\x12\x14.capd.v1.PathRequest\x1a\x16.capd.v1.FolderListingB\x12P\x01Z\x0e\x63\x61pd/v1;capdv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'capd.protos.app_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'P\001Z\016capd/v1;capdv1'
   _globals['_CHECKREADYREQUEST']._serialized_start=59
   _globals['_CHECKREADYREQUEST']._serialized_end=78
   _globals['_RESTARTREQUEST']._serialized_start=80

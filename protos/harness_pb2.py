@@ -25,13 +25,14 @@ _sym_db = _symbol_database.Default()
 from capd.protos import common_pb2 as capd_dot_protos_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x63\x61pd/protos/harness.proto\x12\x07\x63\x61pd.v1\x1a\x18\x63\x61pd/protos/common.proto\"%\n\x10ListToolsRequest\x12\x11\n\tharnesses\x18\x01 \x03(\t\"\x83\x01\n\x11ListToolsResponse\x12.\n\x05tools\x18\x01 \x03(\x0b\x32\x1f.capd.v1.ListToolsResponse.Tool\x1a>\n\x04Tool\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x13\n\x0bschema_json\x18\x03 \x01(\t\"J\n\x0f\x43\x61llToolRequest\x12\x11\n\tharnesses\x18\x01 \x03(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x03 \x01(\t\"R\n\x10\x43\x61llToolResponse\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x1e\n\x06images\x18\x02 \x03(\x0b\x32\x0e.capd.v1.Image\x12\x10\n\x08is_error\x18\x03 \x01(\x08\x32\xa3\x01\n\x07Harness\x12M\n\tListTools\x12\x19.capd.v1.ListToolsRequest\x1a\x1a.capd.v1.ListToolsResponse\"\t\x90\x02\x01\xaa\xb8\x19\x02\x08\x01\x12I\n\x08\x43\x61llTool\x12\x18.capd.v1.CallToolRequest\x1a\x19.capd.v1.CallToolResponse\"\x08\xaa\xb8\x19\x04\x08\x01\x10\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x63\x61pd/protos/harness.proto\x12\x07\x63\x61pd.v1\x1a\x18\x63\x61pd/protos/common.proto\"%\n\x10ListToolsRequest\x12\x11\n\tharnesses\x18\x01 \x03(\t\"\x83\x01\n\x11ListToolsResponse\x12.\n\x05tools\x18\x01 \x03(\x0b\x32\x1f.capd.v1.ListToolsResponse.Tool\x1a>\n\x04Tool\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x13\n\x0bschema_json\x18\x03 \x01(\t\"J\n\x0f\x43\x61llToolRequest\x12\x11\n\tharnesses\x18\x01 \x03(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x03 \x01(\t\"R\n\x10\x43\x61llToolResponse\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x1e\n\x06images\x18\x02 \x03(\x0b\x32\x0e.capd.v1.Image\x12\x10\n\x08is_error\x18\x03 \x01(\x08\x32\xa3\x01\n\x07Harness\x12M\n\tListTools\x12\x19.capd.v1.ListToolsRequest\x1a\x1a.capd.v1.ListToolsResponse\"\t\x90\x02\x01\xaa\xb8\x19\x02\x08\x01\x12I\n\x08\x43\x61llTool\x12\x18.capd.v1.CallToolRequest\x1a\x19.capd.v1.CallToolResponse\"\x08\xaa\xb8\x19\x04\x08\x01\x10\x01\x42\x12P\x01Z\x0e\x63\x61pd/v1;capdv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'capd.protos.harness_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'P\001Z\016capd/v1;capdv1'
   _globals['_HARNESS'].methods_by_name['ListTools']._loaded_options = None
   _globals['_HARNESS'].methods_by_name['ListTools']._serialized_options = b'\220\002\001\252\270\031\002\010\001'
   _globals['_HARNESS'].methods_by_name['CallTool']._loaded_options = None

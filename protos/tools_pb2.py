@@ -25,13 +25,14 @@ _sym_db = _symbol_database.Default()
 from capd.protos import common_pb2 as capd_dot_protos_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x63\x61pd/protos/tools.proto\x12\x07\x63\x61pd.v1\x1a\x18\x63\x61pd/protos/common.proto\"\x16\n\x14\x44\x65scribeToolsRequest\"B\n\x08ToolSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x13\n\x0bschema_json\x18\x03 \x01(\t\"-\n\tToolSpecs\x12 \n\x05tools\x18\x01 \x03(\x0b\x32\x11.capd.v1.ToolSpec\"9\n\x11InvokeToolRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x02 \x01(\t\"M\n\x0bToolOutcome\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x1e\n\x06images\x18\x02 \x03(\x0b\x32\x0e.capd.v1.Image\x12\x10\n\x08is_error\x18\x03 \x01(\x08\x32\x97\x01\n\x05Tools\x12H\n\x08\x44\x65scribe\x12\x1d.capd.v1.DescribeToolsRequest\x1a\x12.capd.v1.ToolSpecs\"\t\x90\x02\x01\xaa\xb8\x19\x02\x08\x01\x12\x44\n\x06Invoke\x12\x1a.capd.v1.InvokeToolRequest\x1a\x14.capd.v1.ToolOutcome\"\x08\xaa\xb8\x19\x04\x08\x01\x10\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x63\x61pd/protos/tools.proto\x12\x07\x63\x61pd.v1\x1a\x18\x63\x61pd/protos/common.proto\"\x16\n\x14\x44\x65scribeToolsRequest\"B\n\x08ToolSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x13\n\x0bschema_json\x18\x03 \x01(\t\"-\n\tToolSpecs\x12 \n\x05tools\x18\x01 \x03(\x0b\x32\x11.capd.v1.ToolSpec\"9\n\x11InvokeToolRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x02 \x01(\t\"M\n\x0bToolOutcome\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x1e\n\x06images\x18\x02 \x03(\x0b\x32\x0e.capd.v1.Image\x12\x10\n\x08is_error\x18\x03 \x01(\x08\x32\x97\x01\n\x05Tools\x12H\n\x08\x44\x65scribe\x12\x1d.capd.v1.DescribeToolsRequest\x1a\x12.capd.v1.ToolSpecs\"\t\x90\x02\x01\xaa\xb8\x19\x02\x08\x01\x12\x44\n\x06Invoke\x12\x1a.capd.v1.InvokeToolRequest\x1a\x14.capd.v1.ToolOutcome\"\x08\xaa\xb8\x19\x04\x08\x01\x10\x01\x42\x12P\x01Z\x0e\x63\x61pd/v1;capdv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'capd.protos.tools_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'P\001Z\016capd/v1;capdv1'
   _globals['_TOOLS'].methods_by_name['Describe']._loaded_options = None
   _globals['_TOOLS'].methods_by_name['Describe']._serialized_options = b'\220\002\001\252\270\031\002\010\001'
   _globals['_TOOLS'].methods_by_name['Invoke']._loaded_options = None

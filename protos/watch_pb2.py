@@ -26,13 +26,14 @@ from capd.protos import common_pb2 as capd_dot_protos_dot_common__pb2
 from capd.protos import daemon_pb2 as capd_dot_protos_dot_daemon__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x63\x61pd/protos/watch.proto\x12\x07\x63\x61pd.v1\x1a\x18\x63\x61pd/protos/common.proto\x1a\x18\x63\x61pd/protos/daemon.proto\" \n\rGlanceRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\"\xa4\x01\n\x0eGlanceResponse\x12+\n\x05panes\x18\x01 \x03(\x0b\x32\x1c.capd.v1.GlanceResponse.Pane\x1a\x65\n\x04Pane\x12\x12\n\ncapability\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12\x1f\n\x05image\x18\x03 \x01(\x0b\x32\x0e.capd.v1.ImageH\x00\x12\x0e\n\x04text\x18\x04 \x01(\tH\x00\x42\t\n\x07\x63ontent\"*\n\nTracePlace\x12\r\n\x05\x62\x61tch\x18\x01 \x01(\x04\x12\r\n\x05\x65vent\x18\x02 \x01(\x04\"D\n\rFollowRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\"\n\x05place\x18\x02 \x01(\x0b\x32\x13.capd.v1.TracePlace\"i\n\x0e\x46ollowResponse\x12#\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x13.capd.v1.TraceEvent\x12!\n\x04next\x18\x02 \x01(\x0b\x32\x13.capd.v1.TracePlace\x12\x0f\n\x07skipped\x18\x03 \x01(\x08\x32\x87\x01\n\x05Watch\x12>\n\x06Glance\x12\x16.capd.v1.GlanceRequest\x1a\x17.capd.v1.GlanceResponse\"\x03\x90\x02\x01\x12>\n\x06\x46ollow\x12\x16.capd.v1.FollowRequest\x1a\x17.capd.v1.FollowResponse\"\x03\x90\x02\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x63\x61pd/protos/watch.proto\x12\x07\x63\x61pd.v1\x1a\x18\x63\x61pd/protos/common.proto\x1a\x18\x63\x61pd/protos/daemon.proto\" \n\rGlanceRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\"\xa4\x01\n\x0eGlanceResponse\x12+\n\x05panes\x18\x01 \x03(\x0b\x32\x1c.capd.v1.GlanceResponse.Pane\x1a\x65\n\x04Pane\x12\x12\n\ncapability\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12\x1f\n\x05image\x18\x03 \x01(\x0b\x32\x0e.capd.v1.ImageH\x00\x12\x0e\n\x04text\x18\x04 \x01(\tH\x00\x42\t\n\x07\x63ontent\"*\n\nTracePlace\x12\r\n\x05\x62\x61tch\x18\x01 \x01(\x04\x12\r\n\x05\x65vent\x18\x02 \x01(\x04\"D\n\rFollowRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\"\n\x05place\x18\x02 \x01(\x0b\x32\x13.capd.v1.TracePlace\"i\n\x0e\x46ollowResponse\x12#\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x13.capd.v1.TraceEvent\x12!\n\x04next\x18\x02 \x01(\x0b\x32\x13.capd.v1.TracePlace\x12\x0f\n\x07skipped\x18\x03 \x01(\x08\x32\x87\x01\n\x05Watch\x12>\n\x06Glance\x12\x16.capd.v1.GlanceRequest\x1a\x17.capd.v1.GlanceResponse\"\x03\x90\x02\x01\x12>\n\x06\x46ollow\x12\x16.capd.v1.FollowRequest\x1a\x17.capd.v1.FollowResponse\"\x03\x90\x02\x01\x42\x12P\x01Z\x0e\x63\x61pd/v1;capdv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'capd.protos.watch_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'P\001Z\016capd/v1;capdv1'
   _globals['_WATCH'].methods_by_name['Glance']._loaded_options = None
   _globals['_WATCH'].methods_by_name['Glance']._serialized_options = b'\220\002\001'
   _globals['_WATCH'].methods_by_name['Follow']._loaded_options = None
