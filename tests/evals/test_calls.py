@@ -74,7 +74,7 @@ async def test_a_bad_line_is_named_before_anything_is_made(daemon, line, words):
         ({"tasks": "gone.jsonl"}, "cannot be read"),
         ({"seeds": 5}, "a range or a list"),
         ({"seeds": []}, "no seed"),
-        ({"seeds": [-1]}, "from 0 up"),
+        ({"seeds": [-1]}, "from 0 to"),
         ({"seeds": [1, 1]}, "twice"),
         ({"group": 10**9}, "at most 1,000,000 episodes"),
         ({"group": 0}, "group must be"),

@@ -64,6 +64,14 @@ def test_held_out_rows_and_seeds_are_never_trained_on(caplog):
     assert "2 of the 2 held-out rows are trained on too" in caplog.text
 
 
+def test_runs_differ_in_their_seeds_and_each_fits_31_bits():
+    rows = [TaskRow("task", {})]
+    schedules = [Schedule(rows, rows, seed) for seed in (0, 1, 2**31 - 1)]
+    seeds = {one.job(n)[2] for one in schedules for n in (*range(100), *one.calibration(10))}
+    assert len(seeds) == 330
+    assert max(seeds) < 2**31
+
+
 def test_rows_that_are_named_as_held_out_leave_the_training_set(caplog):
     rows = [TaskRow("task", {"n": n}) for n in range(3)]
     assert Schedule.of(rows, rows[:1], seed=0).rows == rows[1:]

@@ -99,7 +99,9 @@ class Daemon:
 
         async def open_session() -> Session:
             if not isinstance(seed, numbers.Integral) or not 0 <= seed < 1 << 64:
-                raise errors.InvalidArgument(f"A seed is a whole number from 0 up, not {seed!r}.")
+                raise errors.InvalidArgument(
+                    f"A seed is a whole number from 0 to 2**64 - 1, not {seed!r:.80}."
+                )
             if lease is not None:
                 require_positive("A lease", lease)
             request = pb.OpenSessionRequest(seed=int(seed), lease=lease)

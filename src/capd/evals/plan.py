@@ -169,7 +169,9 @@ def checked_seeds(seeds: Iterable[int]) -> list[int]:
     for seed in listed:
         whole = isinstance(seed, numbers.Integral) and not isinstance(seed, bool)
         if not whole or not 0 <= seed < 1 << 64:
-            raise errors.InvalidArgument(f"A seed is a whole number from 0 up, not {seed!r}.")
+            raise errors.InvalidArgument(
+                f"A seed is a whole number from 0 to 2**64 - 1, not {seed!r:.80}."
+            )
     if not listed:
         raise errors.InvalidArgument("There is no seed to play. A range leaves out its end.")
     if len(set(listed)) < len(listed):

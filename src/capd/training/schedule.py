@@ -10,7 +10,9 @@ from typing import Self
 from capd.client.records import TaskRow
 
 _HELD_OUT_SHARE = 5  # one row in this many
-_CALIBRATION = 1 << 31
+# Training's seeds lie from here to twice this. Many libraries take no more than 31 or 32 bits.
+_SEEDS = 1 << 30
+_CALIBRATION = _SEEDS // 2
 
 log = logging.getLogger("capd.training")
 
@@ -49,7 +51,8 @@ class Schedule:
             indices = range(len(self.rows))
             self._order = turn, random.Random(f"{self.seed}/{turn}").sample(indices, len(indices))
         index = self._order[1][at]
-        return self.rows[index], index, ((self.seed + 1) << 32) + number
+        first = random.Random(self.seed).randrange(_SEEDS)
+        return self.rows[index], index, _SEEDS + (first + number) % _SEEDS
 
     def calibration(self, count: int) -> range:
         """Numbers of jobs that training never reaches."""
