@@ -7,6 +7,7 @@ the episodes that are played at once; `check_tasks(manifest, names)`, which rais
 cannot play; and `files`, the paths that it was set up from, whose edits a resumed run warns of.
 """
 
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -59,6 +60,7 @@ class Transcript:
     budget: Budget = field(default_factory=Budget)
     tools: list[dict[str, Any]] = field(default_factory=list)
     sequences: list[Tokens] = field(default_factory=list)
+    began: float = field(default_factory=time.monotonic)
 
     @classmethod
     def of(cls, answer: Answer) -> Self:

@@ -1,5 +1,6 @@
 """Exact token ids: from a chat server into traces, from a sampler into groups, and export."""
 
+import asyncio
 import json
 import re
 from types import SimpleNamespace
@@ -117,6 +118,20 @@ async def test_a_broken_sampler_is_an_error(daemon):
         return Sample([END], [])
 
     assert "no log-probability for each token" in (await play(daemon, sample)).error
+
+
+async def test_a_stalled_sampler_is_an_error_and_its_seed_fits_31_bits(daemon):
+    seeds = []
+
+    async def sample(ids, *, seed, **options):
+        seeds.append(seed)
+        await asyncio.Future()
+
+    async with stream(daemon, token_agent(Tokenizer(), sample), group=2, timeout=2) as groups:
+        group = await anext(groups)
+    assert group.rewards == [None, None]
+    assert "The sampler gave no reply" in group.rollouts[0].error
+    assert len({seed for seed in seeds if seed < 2**31}) == 2
 
 
 async def test_an_agents_own_tokens_are_checked(daemon):

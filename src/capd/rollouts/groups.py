@@ -56,7 +56,7 @@ class Group:
         return any(self.advantages)
 
 
-@dataclass
+@dataclass(kw_only=True)
 class GroupPlayer:
     """Plays groups on one daemon, with at most `parallel` sessions open among them all."""
 

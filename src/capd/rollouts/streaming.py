@@ -114,7 +114,15 @@ def stream(
             rows = await task_rows(station.daemon, tasks, "tasks")
             if check := getattr(acting, "check_tasks", None):
                 check(station.manifest, sorted({row.task for row in rows}))
-            groups = GroupPlayer(station, player, group, parallel, scale, timeout, max_steps)
+            groups = GroupPlayer(
+                station=station,
+                player=player,
+                size=group,
+                parallel=parallel,
+                scale=scale,
+                timeout=timeout,
+                max_steps=max_steps,
+            )
             jobs = (
                 (row, index, checked_seeds([seed])[0])
                 for seed in seeds

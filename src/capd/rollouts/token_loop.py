@@ -1,8 +1,11 @@
 """An agent that talks to its model in token ids, so that an episode is one exact sequence."""
 
+import asyncio
+import contextlib
 import hashlib
 import random
-from collections.abc import Awaitable, Iterable, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -41,10 +44,11 @@ class _TokenModel(Speaker):
             return Turn(stop_reason="context_full")
         # Tasks share their seeds, and must not share their luck.
         luck = f"{AGENT_SEED.get(random.getrandbits(64))}/{seen}"
-        seed = int.from_bytes(hashlib.sha256(luck.encode()).digest()[:7])
+        seed = int.from_bytes(hashlib.sha256(luck.encode()).digest()[:4]) >> 1  # fits an int32
 
-        def request() -> Awaitable[Sample]:
-            return self.sampler(seen, max_tokens=room, stop=self.template.stop, seed=seed)
+        async def request() -> Sample:
+            with _noticing_a_stall(transcript):
+                return await self.sampler(seen, max_tokens=room, stop=self.template.stop, seed=seed)
 
         given = await riding_out(request, RETRIES, transcript)
         sample = checked_sample([*map(int, given.ids)], [*map(float, given.logprobs)])
@@ -54,6 +58,21 @@ class _TokenModel(Speaker):
             return Turn(self.template.text(sample.ids), items=[{}], stop_reason="max_tokens")
         parts = self.template.read(seen, sample.ids, offer.functions, CallIds(history))
         return Turn(*parts, items=[{}])
+
+
+@contextlib.contextmanager
+def _noticing_a_stall(transcript: Transcript) -> Iterator[None]:
+    """A reply's length is bounded, so one that takes most of an episode is the sampler's fault."""
+    asked = time.monotonic()
+    try:
+        yield
+    except asyncio.CancelledError:
+        if (waited := time.monotonic() - asked) > asked - transcript.began:
+            transcript.outage = (
+                f"The sampler gave no reply in {waited:.1f} s. If it is only slow, raise the "
+                "timeout."
+            )
+        raise
 
 
 def token_agent(

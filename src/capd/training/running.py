@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import importlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from capd.evals.runtimes.station import Player
 from capd.evals.secrets import Secrets
 from capd.evals.targets import Target, reach
 from capd.harnesses.agents.base import Budget
-from capd.rollouts import Sampler, token_agent
+from capd.rollouts import Sample, Sampler, token_agent
 from capd.rollouts.groups import GroupPlayer
 from capd.rollouts.streaming import Tasks, task_rows
 from capd.rollouts.template import Template
@@ -110,9 +110,13 @@ async def train(
         player = Player(agent, name, Secrets(), Budget())
         station = await LocalStation.open(daemon, None, False, player, stack)
         groups = GroupPlayer(
-            station, player, settings.group, settings.parallel, True,
-            settings.timeout, settings.max_steps,
-        )  # fmt: skip
+            station=station,
+            player=player,
+            size=settings.group,
+            parallel=settings.parallel,
+            timeout=settings.timeout,
+            max_steps=settings.max_steps,
+        )
 
         start = await asyncio.to_thread(
             folder.open, plan, stack.enter_context(contextlib.ExitStack())
@@ -126,7 +130,9 @@ async def train(
 def _seeded(sampler: Sampler, run_seed: int) -> Sampler:
     """So that two runs' evals are independent draws."""
 
-    async def sample(ids: Any, /, *, max_tokens: int, stop: Any, seed: int) -> Any:
+    async def sample(
+        ids: Sequence[int], /, *, max_tokens: int, stop: Sequence[int], seed: int
+    ) -> Sample:
         return await sampler(ids, max_tokens=max_tokens, stop=stop, seed=seed ^ run_seed)
 
     return sample
