@@ -10,6 +10,7 @@ from typing import Any
 from capd.viewer.content import Content, Json, brief, fields_text, text_of
 from capd.viewer.stored import Blob, Line
 
+MOVES = ("Step", "Play")
 _LONG_ARGUMENT = 120
 
 
@@ -171,7 +172,7 @@ _TELLERS: dict[str, Callable[[Line, Json, Json, Content], _Words]] = {
     **dict.fromkeys(("Run", "Spawn", "WaitProcess"), _run),
     **dict.fromkeys(("Exec", "ReadOutput"), _stream),
     **dict.fromkeys(("ReadFile", "WriteFile"), _file),
-    **dict.fromkeys(("Step", "Play"), _motion),
+    **dict.fromkeys(MOVES, _motion),
     "Act": _act,
     "Evaluate": _script,
 }

@@ -67,9 +67,11 @@ def encoded(value: object) -> str:
 
 
 def _robots(run: ShownRun, lines: list[stored.Line]) -> list[Json]:
-    kinds = run.plan.environment.capabilities
-    used = [name for name, kind in kinds.items() if kind == "robot"]
-    used = [name for name in used if any(line.get("capability") == name for line in lines)]
+    used = [
+        name
+        for name, kind in run.plan.environment.capabilities.items()
+        if kind == "robot" and any(line.get("capability") == name for line in lines)
+    ]
     if not used:
         return []
     from capd.viewer import robots  # NumPy is slow to load, and most runs have no robot

@@ -19,6 +19,7 @@ from capd.protos import (  # noqa: F401 - a trace's calls are read by their serv
 )
 from capd.protos import watch_pb2 as pb
 from capd.viewer import conversation, pictures, timeline
+from capd.viewer.calls import method_of
 from capd.viewer.content import Content, Json, brief, without_escapes
 
 _SECONDS = 10
@@ -78,7 +79,7 @@ def _pane(pane: pb.GlanceResponse.Pane) -> Json:
 def _news(news: pb.FollowResponse) -> Json:
     lines = [{"type": "call", **vars(TraceEvent._from_wire(event))} for event in news.events]
     content = Content(None, 8000)
-    commands = [line for line in lines if line["method"].rpartition(".")[2] in _COMMANDS]
+    commands = [line for line in lines if method_of(line) in _COMMANDS]
     steps = [step for step in timeline.steps(lines, content) if not step.get("minor")]
     return {
         "place": f"{news.next.batch}-{news.next.event}",

@@ -9,7 +9,7 @@ from capd.capabilities.robot import values
 from capd.core import errors
 from capd.evals.robot import recording
 from capd.protos import robot_pb2 as pb
-from capd.viewer.calls import method_of
+from capd.viewer.calls import MOVES, method_of
 from capd.viewer.content import Json
 from capd.viewer.stored import Line, with_blobs
 from capd.viewer.timeline import ODD_SHAPES
@@ -31,7 +31,7 @@ def _motion(lines: list[Line], robot: str) -> Json | None:
     moves = (
         at
         for at, line in enumerate(lines)
-        if method_of(line) in ("Step", "Play") and line["responses"]
+        if method_of(line) in MOVES and line["responses"]
         if line["role"] == "agent" or line["in_tool"]
     )
     if (first := next(moves, None)) is None:

@@ -14,6 +14,7 @@ from typing import TypeAlias
 from capd.capabilities.screen.views import View
 from capd.core import errors
 from capd.protos import screen_pb2 as pb
+from capd.viewer.calls import method_of
 from capd.viewer.content import Json
 from capd.viewer.stored import Line
 
@@ -67,7 +68,7 @@ class Screens:
         for call in calls:
             if call.get("error") or not (call.get("requests") and call.get("responses")):
                 continue
-            if call["method"].rpartition(".")[2] not in ("Act", "Screenshot", "Info"):
+            if method_of(call) not in ("Act", "Screenshot", "Info"):
                 continue
             name = call["capability"]
             with contextlib.suppress(errors.InvalidArgument):  # it has changed its size since
@@ -102,10 +103,10 @@ class Screens:
                     points = [details]
                 elif kind == "drag":
                     points = details.get("path", [])
-                elif kind in ("click", "scroll", "mouse_down", "mouse_up"):
-                    points = (
-                        [details["at"]] if kind in ("click", "scroll") and "at" in details else []
-                    )
+                elif kind in ("click", "scroll"):
+                    points = [details["at"]] if "at" in details else []
+                elif kind in ("mouse_down", "mouse_up"):
+                    points = []
                 else:
                     continue
                 path = [screen.place(point, chosen) for point in points] or [screen.pointer]

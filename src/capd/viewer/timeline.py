@@ -4,6 +4,7 @@ import contextlib
 from dataclasses import dataclass, field
 
 from capd.viewer import calls, conversation
+from capd.viewer.calls import MOVES
 from capd.viewer.content import Content, Json, brief, fields_text, text_of
 from capd.viewer.screens import Screens
 from capd.viewer.stored import Line
@@ -12,7 +13,6 @@ ODD_SHAPES = (ArithmeticError, AttributeError, LookupError, RecursionError, Type
 """What a line raises that is not as this version of capd writes it."""
 
 _PHASES = {"capd.v1.Session.Start": "Set-up", "capd.v1.Session.Grade": "Grading"}
-_MOVES = ("Step", "Play")
 _MOST_INNER = 200
 
 
@@ -71,7 +71,7 @@ def _nested(lines: list[Line]) -> list[_Node]:
             continue  # its calls are the agent's, and its result is the answer
         if line["method"] in _PHASES or calls.is_tool(line):
             node.inner = _claim(nodes, line)
-        if nodes and _is_robots(line, *_MOVES, "Observe") and _is_robots(nodes[-1].line, *_MOVES):
+        if nodes and _is_robots(line, *MOVES, "Observe") and _is_robots(nodes[-1].line, *MOVES):
             run = nodes[-1]
             if all(run.line.get(key) == line.get(key) for key in ("capability", "role")):
                 run.inner += [node] if run.inner else [_Node(run.line), node]
@@ -134,7 +134,7 @@ def _step(node: _Node, content: Content, screens: Screens | None) -> Json:
         last = inner[-1].line
         step["summary"] = calls.motion_summary([one.line for one in inner])
         step["duration"] = last["time"] + last["duration"] - line["time"]
-        moved = [one.line for one in inner if _is_robots(one.line, *_MOVES)]
+        moved = [one.line for one in inner if _is_robots(one.line, *MOVES)]
         step["badges"] = calls.describe(moved[-1], content)["badges"]
     return step
 
