@@ -21,6 +21,7 @@ _JOB_SHIFT = 1
 _START_SHIFT = 32
 EVERY_SIGNAL = frozenset(signal.valid_signals()) - {signal.SIGKILL, signal.SIGSTOP}
 _CALM_SCANS = 4
+_ANY_KIND_OF_CHILD = 0x40000000  # __WALL
 
 
 class Jobs:
@@ -93,7 +94,7 @@ class Jobs:
         self._kill(lambda _pid, _tag: True)
 
     def pids(self) -> list[int]:
-        return self._descendants()
+        return self._descendants() if _has_children() else []
 
     def _start(
         self, tag: int, argv: list[str], env: dict[str, str], tty: bool, sources: list[int]
@@ -128,7 +129,7 @@ class Jobs:
         """
         dead: set[int] = set()
         calm = 0
-        while calm < _CALM_SCANS:
+        while calm < _CALM_SCANS and _has_children():
             newest = self._newest_pid()
             found = []
             for pid in sorted(set(self._descendants()) - dead, reverse=True):
@@ -175,6 +176,15 @@ class Jobs:
                 return file.read(4096)
         except OSError:
             return b""
+
+
+def _has_children() -> bool:
+    """Orphans come to the supervisor, so with no child it has no descendant."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT | _ANY_KIND_OF_CHILD)
+    except ChildProcessError:
+        return False
+    return True
 
 
 def find_program(name: str, search_path: str) -> str:

@@ -151,6 +151,13 @@ def set_capabilities(*, permitted: int, effective: int) -> None:
     call("capset", header, struct.pack("6I", effective, permitted, 0, 0, 0, 0), about="capset")
 
 
+def drop_bounding_set() -> None:
+    """No program that this process or its descendants run can gain a capability."""
+    capability = 0
+    while _libc.prctl(PR_CAPBSET_DROP, capability, None, None, None) == 0:
+        capability += 1  # until the first that the kernel does not know
+
+
 def set_file_ids(uid: int, gid: int) -> None:
     """Sets whose rights apply to files. Leaving uid 0 suspends the capabilities over files."""
     call("setfsgid", gid)

@@ -3,7 +3,6 @@
 An image, or files that a session wrote, may hold a link anywhere. None is followed here.
 """
 
-import contextlib
 import errno
 import os
 import stat
@@ -12,6 +11,7 @@ from capd.daemon.sandbox.inside import disk, linux
 from capd.daemon.sandbox.inside.plan import CACHED, STALE, WORKSPACE, Plan, Tree, part_name
 
 _ROOT = f"{disk.DISK}/root"
+_USUAL_MODE = 0o755
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
 
 
@@ -43,26 +43,39 @@ def _upper(tree: str) -> str:
 
 def _furnish(plan: Plan, overlaid: set[str]) -> None:
     """What is ours goes into a tree's upper layer before it is mounted, which spares copying up."""
+    placed = {tree.rstrip("/"): _upper(tree) for tree in ("/", *overlaid)}
+    for upper in placed.values():
+        _make_folder(upper)
 
     def place(path: str) -> str:
-        tree = path
-        while tree and tree not in overlaid:
-            tree = tree.rpartition("/")[0]
-        placed = _upper(tree or "/") + path[len(tree) :]
-        os.makedirs(placed.rpartition("/")[0], exist_ok=True)
-        return placed
+        parent, _, name = path.rpartition("/")
+        return f"{folder_at(parent)}/{name}"
+
+    def folder_at(path: str) -> str:
+        if path not in placed:
+            placed[path] = place(path)
+            _make_folder(placed[path])
+        return placed[path]
 
     for path, mode in plan["folders"].items():
-        folder = place(path)
-        os.makedirs(folder, exist_ok=True)
-        os.chmod(folder, mode)
+        folder = folder_at(path)
+        if mode != _USUAL_MODE:
+            os.chmod(folder, mode)
     for path, target in plan["links"].items():
         os.symlink(target, place(path))
     for path, text in plan["files"].items():
-        with open(place(path), "wb", buffering=0) as file:
-            file.write(text.encode())
+        file = os.open(place(path), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644)
+        os.write(file, text.encode())
+        os.close(file)
     for device in _DEVICES:
         os.mknod(place(f"/dev/{device}"))
+
+
+def _make_folder(path: str) -> None:
+    try:  # noqa: SIM105 - a new process pays for each page of code that it touches
+        os.mkdir(path, _USUAL_MODE)
+    except FileExistsError:
+        pass
 
 
 def _mount_point(path: str, *, is_folder: bool = True) -> str:
@@ -71,22 +84,20 @@ def _mount_point(path: str, *, is_folder: bool = True) -> str:
     for name in filter(None, path.split("/")):
         reached = f"{reached}/{name}"
         kind = stat.S_IFDIR if is_folder or reached != _ROOT + path else stat.S_IFREG
-        with contextlib.suppress(FileNotFoundError):
-            if stat.S_IFMT(os.lstat(reached).st_mode) == kind:
-                continue
-            os.rename(reached, f"{reached}.{os.urandom(4).hex()}")
-        if kind == stat.S_IFDIR:
-            os.mkdir(reached)
-        else:
-            os.mknod(reached)
+        make = os.mkdir if kind == stat.S_IFDIR else os.mknod
+        try:
+            make(reached)
+        except FileExistsError:
+            if stat.S_IFMT(os.lstat(reached).st_mode) != kind:
+                os.rename(reached, f"{reached}.{os.urandom(4).hex()}")
+                make(reached)
     return reached
 
 
 def _overlay(tree: Tree, cache: int | None) -> None:
     upper, own = _upper(tree["path"]), f"{disk.DISK}/{part_name(tree['path'])}"
     work, mask = f"{own}-work", f"{own}-mask"
-    for folder in (upper, work):
-        os.makedirs(folder, exist_ok=True)
+    os.mkdir(work)
     # Descriptors keep odd characters, and the host's paths, out of the mount's options.
     fds = [
         os.open(path.removeprefix(CACHED), os.O_PATH, dir_fd=cache)
@@ -96,11 +107,9 @@ def _overlay(tree: Tree, cache: int | None) -> None:
     ]
     lowers = [f"/proc/self/fd/{fd}" for fd in fds]
     if tree["hidden"]:
-        os.mkdir(mask)
         # The seed, which the paths are about, lies above an image's folder.
         host = fds[len(tree["above"])] if tree["path"] == WORKSPACE else fds[-1]
-        for path in tree["hidden"]:
-            _white_out(path, mask, host)
+        _make_mask(mask, tree["hidden"], host)
         lowers.insert(len(tree["above"]), mask)
     options = f"lowerdir={':'.join(lowers)},upperdir={upper},workdir={work},userxattr"
     linux.mount("overlay", _mount_point(tree["path"]), "overlay", disk.SAFE, options)
@@ -108,23 +117,35 @@ def _overlay(tree: Tree, cache: int | None) -> None:
         os.close(fd)
 
 
-def _white_out(path: str, mask: str, host: int) -> None:
-    """Hides `path`, or the first of its parents that is not yet a folder on the host."""
-    *parents, _ = path.split("/")
-    reached = "."
-    for name in parents:
-        reached = f"{reached}/{name}"
-        try:
-            mode = os.lstat(reached, dir_fd=host).st_mode
-        except OSError:
-            mode = 0
-        if not stat.S_ISDIR(mode):
-            path = reached
-            break
-        with contextlib.suppress(FileExistsError, NotADirectoryError):
-            os.mkdir(f"{mask}/{reached}", stat.S_IMODE(mode) | 0o700)
-    with contextlib.suppress(FileExistsError, NotADirectoryError):  # a parent is hidden already
-        os.mknod(f"{mask}/{path}", stat.S_IFCHR, 0)
+def _make_mask(mask: str, hidden: list[str], host: int) -> None:
+    """A layer that hides each path, or the first of its parents that is no folder on the host."""
+    os.mkdir(mask)
+    shown = {"": True}
+
+    def hide(path: str) -> None:
+        if path not in shown and show(path.rpartition("/")[0]):
+            os.mknod(f"{mask}/{path}", stat.S_IFCHR, 0)
+        shown[path] = False
+
+    def show(folder: str) -> bool:
+        if folder not in shown:
+            mode = _mode_of(folder, host) if show(folder.rpartition("/")[0]) else 0
+            if stat.S_ISDIR(mode):
+                os.mkdir(f"{mask}/{folder}", stat.S_IMODE(mode) | 0o700)
+                shown[folder] = True
+            else:
+                hide(folder)
+        return shown[folder]
+
+    for path in sorted(hidden):  # parents first
+        hide(path)
+
+
+def _mode_of(path: str, folder: int) -> int:
+    try:
+        return os.lstat(path, dir_fd=folder).st_mode
+    except OSError:
+        return 0
 
 
 def _show_read_only(path: str, hidden: list[str]) -> None:

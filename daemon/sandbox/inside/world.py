@@ -75,9 +75,7 @@ def finish(plan: Plan, cache: int | None) -> None:
     if most != resource.RLIM_INFINITY:
         processes = min(processes, most)
     resource.setrlimit(resource.RLIMIT_NPROC, (processes, processes))
-    with contextlib.suppress(OSError):  # ends at the first number that the kernel does not know
-        for capability in range(64):
-            linux.prctl(linux.PR_CAPBSET_DROP, capability)
+    linux.drop_bounding_set()
     # Never used, and lost on exec: no process may renice or trace one that has more than it has.
     linux.set_capabilities(permitted=linux.CAP_KILL, effective=0)
 
