@@ -33,7 +33,7 @@ class StandIn:
 
     def __init__(self):
         self.url = ""
-        self.token = None
+        self.token = self.moved_to = None
         self.active = self.refused = 0
         self.resets, self.steps = [], []
         self.gate = asyncio.Event()
@@ -57,6 +57,10 @@ class StandIn:
             return connection.respond(401, "")
         if request.path in pages:
             return connection.respond(200, json.dumps(pages[request.path]))
+        if self.moved_to:
+            response = connection.respond(302, "")
+            response.headers["Location"] = self.moved_to
+            return response
         return None if request.path == "/ws" else connection.respond(404, "")
 
     async def _session(self, socket):
@@ -108,6 +112,7 @@ class StandIn:
             await self.gate.wait()
         spoiled = {
             "raise": error("EXECUTION_ERROR", "that way is shut"),
+            "traceback": error("EXECUTION_ERROR", "  File 'env.py'\n" * 500 + "KeyError: 'door'"),
             "garbage": "<html>",
             "nan": seen({}, float("nan")),
         }

@@ -79,6 +79,7 @@ async def test_the_reward_is_made_from_the_steps(daemon, tmp_path, rule, reward)
     [
         ("reset", "no such level"),
         ("raise", "that way is shut"),
+        ("traceback", "KeyError: 'door'"),
         ("drop", "lost its connection"),
         ("garbage", "not OpenEnv"),
         ("nan", "not a finite number"),
@@ -170,6 +171,9 @@ async def test_a_wrong_target_fails_before_the_run(server, tmp_path, monkeypatch
         ]:
             with pytest.raises(capd.Error, match=said):
                 await capd.evals.run(target, "null", out=tmp_path / "run")
+    monkeypatch.setattr(server, "moved_to", "ws://127.0.0.1:99999/ws")
+    with pytest.raises(errors.Unavailable, match="takes no connection"):
+        await capd.evals.run(server.url, "null", out=tmp_path / "run")
     monkeypatch.setattr(server, "token", "open-sesame")
     with pytest.raises(errors.Unauthenticated, match="CAPD_OPENENV_TOKEN"):
         await capd.evals.run(server.url, "null", out=tmp_path / "run")

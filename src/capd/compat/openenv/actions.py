@@ -34,7 +34,8 @@ def may_list_tools(action: Mapping[str, Any]) -> bool:
 def takes_answer(action: Mapping[str, Any]) -> bool:
     """As `capd openenv` does."""
     kind = action.get("properties", {}).get("type")
-    return may_list_tools(action) and isinstance(kind, dict) and "answer" in kind.get("enum", ())
+    kinds = kind.get("enum") if isinstance(kind, dict) else None
+    return may_list_tools(action) and isinstance(kinds, list) and "answer" in kinds
 
 
 def listed_tools(observation: object) -> dict[str, ToolSpec]:

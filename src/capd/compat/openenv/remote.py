@@ -17,9 +17,11 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 from capd.compat.openenv.protocol import MAX_FRAME_BYTES, TOKEN_VARIABLE, Code, Refusal
 from capd.core import errors
 from capd.core.address import LOOPBACK
+from capd.harnesses.shell.text import clipped
 
 _CONNECT_SECONDS = 20.0
 _CLOSE_SECONDS = 2.0
+_MOST_MESSAGE_CHARS = 2000
 _NOT_ADMITTED = (Code.CAPACITY_REACHED, Code.SESSION_ERROR, "FACTORY_ERROR")
 _URL = re.compile(r"(?:(?:http|ws)(s?)://)?([\w.:\[\]-]+)((?:/[\w.~%/-]*?)??)(?:/ws)?/*", re.ASCII)
 
@@ -105,7 +107,8 @@ class Line:
                 max_size=MAX_FRAME_BYTES,
                 compression=None,
             )
-        except (OSError, WebSocketException) as error:
+        except (OSError, WebSocketException, ValueError, ImportError) as error:
+            # The last two are of a redirect to no URL, and of a SOCKS proxy's missing library.
             raise remote.fault(f"takes no connection at /ws: {error}") from None
         line = cls(remote, socket)
         try:
@@ -141,7 +144,7 @@ class Line:
             answer = None
         if isinstance(answer, dict) and isinstance(data := answer.get("data"), dict):
             if answer.get("type") == "error":
-                raise Refusal(str(data.get("code")), str(data.get("message"))[:2000], data)
+                raise Refusal(str(data.get("code")), _said(data), data)
             if answer.get("type") == ("state" if kind == "state" else "observation"):
                 return data
         raise self._remote.fault(f"answered a {kind} with {text[:200]!r}, which is not OpenEnv")
@@ -154,3 +157,8 @@ class Line:
                     await self._socket.close()
         finally:
             self._socket.transport.abort()
+
+
+def _said(error: dict[str, Any]) -> str:
+    """A long message keeps its end, which is where a traceback names the cause."""
+    return clipped(str(error.get("message") or "(no message)"), _MOST_MESSAGE_CHARS)
