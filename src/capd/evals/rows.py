@@ -1,4 +1,4 @@
-"""The rows that a check or a ladder is asked for."""
+"""The rows that a check, a ladder or a trainer is asked for."""
 
 import asyncio
 import os
@@ -14,7 +14,7 @@ Tasks: TypeAlias = str | os.PathLike[str] | Iterable[str | Mapping[str, Any] | T
 
 
 async def chosen_rows(
-    daemon: Daemon, manifest: Manifest, tasks: Tasks | None
+    daemon: Daemon, manifest: Manifest, tasks: Tasks | None, what: str = "tasks"
 ) -> tuple[list[TaskRow], list[Path]]:
     """With their defaults filled in, and the file that they came from, to hide from sessions."""
     private = []
@@ -25,5 +25,5 @@ async def chosen_rows(
     elif tasks is None:
         listed = list_tasks(manifest.taskset, "the environment's tasks")
     else:
-        listed = list_tasks(tasks, "tasks")
+        listed = list_tasks(tasks, what)
     return await check_tasks(daemon, listed), private

@@ -2,9 +2,7 @@
 
 import asyncio
 import contextlib
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from capd.client.daemon import Daemon
@@ -14,16 +12,15 @@ from capd.core.limits import require_positive
 from capd.core.opening import Opening
 from capd.evals.agents import open_agent
 from capd.evals.plan import checked_seeds
+from capd.evals.rows import Tasks, chosen_rows
 from capd.evals.runtimes.local import LocalStation
 from capd.evals.runtimes.station import Player
 from capd.evals.secrets import Secrets
 from capd.evals.targets import Target
-from capd.evals.task_file import check_tasks, list_tasks, read_task_file
 from capd.evals.writer import RUNS
 from capd.harnesses.agents.base import Budget
 from capd.rollouts.groups import Group, GroupPlayer
 
-Tasks: TypeAlias = str | os.PathLike[str] | Iterable[str | Mapping[str, Any] | TaskRow]
 _Job: TypeAlias = tuple[TaskRow, int, int]
 
 
@@ -138,15 +135,6 @@ async def task_rows(daemon: Daemon, tasks: Tasks | None, what: str) -> list[Task
 
     No agent can then read the file, or the answers in earlier runs.
     """
-    if RUNS.is_dir():
-        await daemon.hide(RUNS.resolve())
-    if isinstance(tasks, str | os.PathLike):
-        file = Path(tasks).expanduser()
-        listed = await asyncio.to_thread(read_task_file, file)
-        if file.is_file():  # not a pipe
-            await daemon.hide(file.resolve())
-    elif tasks is None:
-        listed = list_tasks((await daemon.manifest()).taskset, "the environment's tasks")
-    else:
-        listed = list_tasks(tasks, what)
-    return await check_tasks(daemon, listed)
+    rows, private = await chosen_rows(daemon, await daemon.manifest(), tasks, what)
+    await daemon.hide(*private, *([RUNS.resolve()] if RUNS.is_dir() else []))
+    return rows

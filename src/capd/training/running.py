@@ -11,6 +11,7 @@ from typing import Any
 
 from capd.core import errors
 from capd.evals import Run
+from capd.evals.rows import Tasks
 from capd.evals.runtimes.local import LocalStation
 from capd.evals.runtimes.station import Player
 from capd.evals.secrets import Secrets
@@ -18,7 +19,7 @@ from capd.evals.targets import Target, reach
 from capd.harnesses.agents.base import Budget
 from capd.rollouts import Sample, Sampler, token_agent
 from capd.rollouts.groups import GroupPlayer
-from capd.rollouts.streaming import Tasks, task_rows
+from capd.rollouts.streaming import task_rows
 from capd.rollouts.template import Template
 from capd.training.folder import Folder
 from capd.training.schedule import Schedule
