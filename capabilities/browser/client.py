@@ -2,18 +2,21 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, cast
 
 from google.protobuf.message import Message
 
+from capd.capabilities.browser import roles
 from capd.capabilities.browser.records import BrowserState, Logs
 from capd.capabilities.screen.client import ScreenClient
 from capd.capabilities.screen.values import checked_number, checked_text, checked_whole
 from capd.core import json_text
 from capd.core.capability import Link, Response
+from capd.core.errors import InvalidArgument
 from capd.protos import browser_pb2 as pb
 
+MOST_CHARACTERS = 4_000_000  # of a snapshot or a text
 _NOTHING = pb.ElementRequest.Nothing()
 
 
@@ -71,6 +74,22 @@ class BrowserClient(ScreenClient):
     def element(self, ref: str) -> "Element":
         """What a snapshot's reference, such as "e5", stands for."""
         return Element(self._link, checked_text("A reference", ref))
+
+    def by_role(self, role: str, name: str | None = None, *, index: int | None = None) -> "Element":
+        """What a snapshot shows as `- role "name"`. Each action takes a snapshot to find it.
+
+        The action raises `PageError` if there is none, or several and no `index`.
+        """
+        checked_text("A role", role)
+        name = None if name is None else checked_text("A name", name)
+        if not isinstance(index, int | None):
+            raise InvalidArgument(f"index must be a whole number, not {index!r:.80}.")
+
+        async def find() -> str:
+            snapshot = await self.snapshot(max_chars=MOST_CHARACTERS)
+            return roles.reference(snapshot, role, name, index)
+
+        return Element(self._link, find)
 
     async def answer_dialog(self, accept: bool = True, text: str | None = None) -> BrowserState:
         """Answers the open confirm or prompt."""
@@ -132,7 +151,7 @@ class Element:
     Once the element has left the page, it raises `NotFound`.
     """
 
-    def __init__(self, link: Link, ref: str) -> None:
+    def __init__(self, link: Link, ref: str | Callable[[], Awaitable[str]]) -> None:
         self._link = link
         self._ref = ref
 
@@ -174,11 +193,15 @@ class Element:
         """Clicks it, and gives files of the session to the chooser that opens."""
         named = (os.fspath(path) if isinstance(path, os.PathLike) else path for path in paths)
         listed = [checked_text("A path", path) for path in named]
-        request = pb.ChooseFilesRequest(paths=listed, ref=self._ref)
+        request = pb.ChooseFilesRequest(paths=listed, ref=await self._reference())
         return await _change(self._link, "ChooseFiles", request)
 
     async def _act(self, **action: Any) -> BrowserState:
-        return await _change(self._link, "ActOnElement", pb.ElementRequest(ref=self._ref, **action))
+        request = pb.ElementRequest(ref=await self._reference(), **action)
+        return await _change(self._link, "ActOnElement", request)
+
+    async def _reference(self) -> str:
+        return self._ref if isinstance(self._ref, str) else await self._ref()
 
 
 async def _call(link: Link, method: str, request: Message, response: type[Response]) -> Response:

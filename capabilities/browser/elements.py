@@ -19,9 +19,7 @@ if TYPE_CHECKING:
 
 _MOST_REFERENCES = 200_000
 _REFERENCE = re.compile(r"\[ref=((?:f\d+)?e\d+)\]")
-_OBSTACLE = re.compile(
-    r"- (.*(?:intercepts pointer events|element is (?:not|outside) .*|did not find some options))"
-)
+_OBSTACLE = re.compile(r"- (.*(?:intercepts pointer events|element is (?:not|outside) .*))")
 
 
 class _DriverLost(errors.PageError):
@@ -101,6 +99,11 @@ class Elements:
 
     async def _find(self, tab: Tab, ref: str) -> "Locator":
         name = ref.strip("[] ").removeprefix("ref=")
+        if not re.fullmatch(r"e\d+", name):
+            raise errors.NotFound(
+                f"{ref!r:.80} is no reference: an element is not named by a selector or by its "
+                'text. Take a snapshot, and use one of its references, such as "e5".'
+            )
         known = self._tabs.get(tab)
         if known and known.attachment.alive and name in known.playwrights:
             element = known.attachment.page.locator(f"aria-ref={known.playwrights[name]}")
@@ -192,6 +195,8 @@ def _click_options(click: ElementRequest.Click) -> dict[str, Any]:
 
 def _reason(message: str) -> str:
     """The cause in one of Playwright's errors, which for a timeout is deep in its log."""
+    if "did not find some options" in message:
+        return "it has no such option. Give a label exactly as the snapshot shows it, or a value"
     obstacles = _OBSTACLE.findall(message)
     first = re.sub(r"^\w+\.\w+: (Error: )?", "", message.partition("\n")[0])
     return brief(cast(str, obstacles[-1]) if obstacles else first, 500).rstrip(".")

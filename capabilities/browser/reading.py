@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
+from capd.capabilities.browser.client import MOST_CHARACTERS
 from capd.capabilities.browser.devtools import Refused
 from capd.capabilities.browser.pipe import Json
 from capd.capabilities.browser.tab import Tab
@@ -10,7 +11,6 @@ from capd.core.errors import InvalidArgument
 from capd.protos.browser_pb2 import ReadPageRequest
 
 _DEFAULT_CHARACTERS = 100_000
-_MOST_CHARACTERS = 4_000_000
 _MOST_FRAMES = 100
 _CONTEXT_LINES = 2
 # innerText leaves out shadow roots, so the elements above them are walked.
@@ -34,7 +34,7 @@ _TEXT = f"""(() => {{
     return /^(inline|contents)/.test(display) && node.localName != "br" ? text : `\\n${{text}}\\n`;
   }};
   mark(document);
-  return read(document.body ?? document.documentElement).trim().slice(0, {_MOST_CHARACTERS} + 1);
+  return read(document.body ?? document.documentElement).trim().slice(0, {MOST_CHARACTERS} + 1);
 }})()"""
 
 
@@ -44,16 +44,16 @@ async def page_text(tab: Tab) -> str:
     for frame in frames[:_MOST_FRAMES]:
         with contextlib.suppress(Refused):  # the frame has gone meanwhile
             text += f"\n\n{await tab.run_apart(_TEXT, frame) or ''}".rstrip()
-        if len(text) > _MOST_CHARACTERS:
-            return f"{text[2:_MOST_CHARACTERS]}\n# Only this much of the page can be read."
+        if len(text) > MOST_CHARACTERS:
+            return f"{text[2:MOST_CHARACTERS]}\n# Only this much of the page can be read."
     if len(frames) > _MOST_FRAMES:
         text += f"\n# Only the first {_MOST_FRAMES} of {len(frames)} frames were read."
     return text.lstrip()
 
 
 def excerpt(text: str, request: ReadPageRequest) -> str:
-    if request.max_chars > _MOST_CHARACTERS:
-        raise InvalidArgument(f"max_chars is at most {_MOST_CHARACTERS}, not {request.max_chars}.")
+    if request.max_chars > MOST_CHARACTERS:
+        raise InvalidArgument(f"max_chars is at most {MOST_CHARACTERS}, not {request.max_chars}.")
     if request.find:
         text = _matching(text, request.find)
     start = request.offset

@@ -73,22 +73,16 @@ def judge(tickets, wanted):
     return capd.Grade(1.0)
 
 
-async def control(browser, role, name):
-    """The element with this role and name, found in a snapshot as an agent would find it."""
-    pattern = rf'{role} "{re.escape(name)}".*?\[ref=(\w+)\]'
-    return browser.element(re.search(pattern, await browser.snapshot())[1])
-
-
 async def listed_tickets(browser):
     """Applies the filter form, and gives the path of each ticket found, newest first."""
-    await (await control(browser, "button", "Filter")).click()
+    await browser.by_role("button", "Filter").click()
     paths = []
     while True:
         snapshot = await browser.snapshot()
         paths += re.findall(r"/tickets/\d+", snapshot)
         if 'link "Next"' not in snapshot:
             return paths
-        await (await control(browser, "link", "Next")).click()
+        await browser.by_role("link", "Next").click()
 
 
 class ReassignTickets(capd.Task):
@@ -116,12 +110,12 @@ class ReassignTickets(capd.Task):
         return judge(tickets, self.wanted)
 
     async def solve(self, s):
-        await (await control(s.browser, "combobox", "Status")).select("open")
-        await (await control(s.browser, "combobox", "Assignee")).select(self.leaving)
+        await s.browser.by_role("combobox", "Status").select("open")
+        await s.browser.by_role("combobox", "Assignee").select(self.leaving)
         for path in await listed_tickets(s.browser):
             await s.browser.goto(f"http://localhost:{PORT}{path}")
-            await (await control(s.browser, "combobox", "Assignee")).select(self.taking)
-            await (await control(s.browser, "button", "Save")).click()
+            await s.browser.by_role("combobox", "Assignee").select(self.taking)
+            await s.browser.by_role("button", "Save").click()
 
 
 class CloseDuplicate(capd.Task):
@@ -154,7 +148,7 @@ class CloseDuplicate(capd.Task):
         return judge(tickets, self.wanted)
 
     async def solve(self, s):
-        await (await control(s.browser, "textbox", "Search")).fill(self.customer)
+        await s.browser.by_role("textbox", "Search").fill(self.customer)
         earliest = {}
         for path in reversed(await listed_tickets(s.browser)):
             await s.browser.goto(f"http://localhost:{PORT}{path}")
@@ -162,7 +156,7 @@ class CloseDuplicate(capd.Task):
             if order in earliest:
                 break
             earliest[order] = path.rpartition("/")[2]
-        await (await control(s.browser, "combobox", "Status")).select("closed")
-        note = await control(s.browser, "textbox", "Add a note")
+        await s.browser.by_role("combobox", "Status").select("closed")
+        note = s.browser.by_role("textbox", "Add a note")
         await note.fill(f"Duplicate of {earliest[order]}")
-        await (await control(s.browser, "button", "Save")).click()
+        await s.browser.by_role("button", "Save").click()

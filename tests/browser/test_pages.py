@@ -109,9 +109,28 @@ async def test_a_stale_reference_never_hits_another_element(s, kit):
     await s.browser.snapshot()
     left_behind = await kit.call("click", {"ref": ref(page, "Other")})
     invented = await kit.call("click", {"ref": "e1 >> css=button"})
-    for result in (removed, left_behind, invented):
+    for result, cause in ((removed, "stale"), (left_behind, "stale"), (invented, "no reference")):
         assert result.is_error
-        assert "stale" in result.text
+        assert cause in result.text
+
+
+async def test_an_element_is_found_by_its_role_and_whole_name(s):
+    names = ["Add", "Add all", 'It\'s: "so" \\', "/a/", "[ref=e1]", "Twin", "Twin"]
+    buttons = (
+        f"<button onclick='document.title = {at}'>{n}</button>" for at, n in enumerate(names)
+    )
+    await show(s, "".join(buttons))
+    for at, name in enumerate(names[:5]):
+        assert (await s.browser.by_role("button", name).click()).title == str(at)
+    assert (await s.browser.by_role("button", "Twin", index=-1).click()).title == "6"
+    for missing, cause in (
+        (s.browser.by_role("button", "Twin"), "2 of button 'Twin'. Choose with index="),
+        (s.browser.by_role("button", index=7), "from 0 to 6"),
+        (s.browser.by_role("button", "add"), "it has: 'Add', 'Add all'"),
+        (s.browser.by_role("input"), "Its roles: .*button"),
+    ):
+        with pytest.raises(capd.PageError, match=cause):
+            await missing.click()
 
 
 async def test_an_action_that_does_not_fit_its_element_says_why(s):
