@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import os
+import re
 import signal
 
 from capd.capabilities.app.readiness import Readiness, is_listening
@@ -17,6 +18,7 @@ from capd.core.role import Role
 from capd.core.sandbox import Process
 
 _TAIL_CHARACTERS = 2000
+_NOT_FOUND = 127
 _KILLED = 128 + signal.SIGKILL
 _log = logging.getLogger("capd")
 
@@ -98,9 +100,10 @@ class Program:
             # Until it has served, only shared files let the agent have a hand in it.
             within_reach = recipe.shared or self.has_served
             if exiting.done():
-                advice = "" if exiting.result() else " (it must stay in the foreground)"
-                ending = _describe(exiting.result())
-                self._fail(f"{ending} before it was ready{advice}", within_reach)
+                code = exiting.result()
+                self._fail(
+                    f"{_describe(code)} before it was ready{self._advice(code)}", within_reach
+                )
             elif not checking.done():
                 deadline = f"{recipe.ready_timeout:g} s (ready_timeout)"
                 self._fail(f"was not ready in {deadline}: {readiness.obstacle}", within_reach)
@@ -114,11 +117,25 @@ class Program:
         finally:
             await _end(exiting, checking)
 
+    def _advice(self, code: int) -> str:
+        said = self._last_words()
+        if code == 0:
+            return " (it must stay in the foreground)"
+        if not self.recipe.has_files and re.search("No such file|Cannot find module", said):
+            return " (it starts in an empty folder, unless the App has files=)"
+        if code == _NOT_FOUND or "No module named" in said:
+            return " (it sees the system's programs and packages, not a virtual environment's)"
+        return ""
+
+    def _last_words(self) -> str:
+        said = self.logs()[-4 * _TAIL_CHARACTERS :].decode(errors="replace").rstrip()
+        return said[-_TAIL_CHARACTERS:]
+
     def _fail(self, what: str, within_reach: bool) -> None:
         """`within_reach`: an agent could have brought it about."""
         is_agents = within_reach and self._world.agent_has_acted
-        said = self.logs()[-4 * _TAIL_CHARACTERS :].decode(errors="replace").rstrip()
-        tail = f"Its output ends:\n{said[-_TAIL_CHARACTERS:]}" if said else "It printed nothing."
+        said = self._last_words()
+        tail = f"Its output ends:\n{said}" if said else "It printed nothing."
         lead = "After the agent had acted, the" if is_agents else "The"
         message = f"{lead} app {self.recipe.name!r} {what}. {tail}"
         self._failure = errors.Wrecked(message) if is_agents else errors.Crashed(message)

@@ -32,7 +32,7 @@ class Readiness:
         if port is None:
             return None
         if not await is_listening(self._launcher.sandbox, port):
-            return f"nothing listens on port {port}"
+            return f"nothing listens on port {port}, which it is given as $PORT"
         if path is None:
             return None
         self.obstacle = f"GET {path} has no answer"

@@ -1,3 +1,5 @@
+"""What an author has chosen for an app."""
+
 from dataclasses import dataclass
 
 from capd.protos import shell_pb2
@@ -14,3 +16,4 @@ class Recipe:
     ready_command: shell_pb2.Command | None
     ready_timeout: float
     shared: bool
+    has_files: bool

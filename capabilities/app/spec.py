@@ -65,6 +65,7 @@ class App(Capability):
             ready_command=check,
             ready_timeout=ready_timeout,
             shared=shared,
+            has_files=shared or files is not None,
         )
 
     def sandbox_needs(self, folder: Path) -> SandboxNeeds:

@@ -17,6 +17,7 @@ serve = "exec python3 -m http.server $PORT"
 apps = [
     App("seq 5000; echo no database >&2; exit 4", port=81, name="exits"),
     App(["no-such-program"], port=81, name="missing"),
+    App("bash server.sh", port=81, name="bare"),
     App("sleep 600 &", port=81, name="detaches"),
     App("echo waiting; sleep 600", port=81, ready_timeout=0.5, name="silent"),
     App(serve, port=81, ready_path="/health", ready_timeout=3, name="unhealthy"),
@@ -61,7 +62,8 @@ async def gone(s):
     ("name", "said"),
     [
         ("exits", r"(?s)status 4 before it was ready.*4999\n5000\nno database$"),
-        ("missing", "no-such-program: command not found"),
+        ("missing", "(?s)not a virtual environment.*no-such-program: command not found"),
+        ("bare", "an empty folder, unless the App has files="),
         ("detaches", "must stay in the foreground"),
         ("silent", r"(?s)not ready in 0.5 s .*nothing listens on port 81.*waiting"),
         ("unhealthy", "GET /health .*(404|no answer)"),
