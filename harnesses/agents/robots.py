@@ -1,6 +1,6 @@
 """What the agents that drive a robot share."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, cast
 
 from capd.client.records import Manifest
@@ -59,9 +59,12 @@ def instruction(prompt: Prompt) -> str:
     return str(content or "")
 
 
-def ending(last: "Step", late: int) -> Answer:
+def ending(last: "Step", late: int, clamped: Collection[str] = ()) -> Answer:
     ended = last.terminated or last.truncated
     how = "terminated" if last.terminated else "truncated" if ended else "out of steps"
     text = f"Ended at step {last.first_step + last.steps}: {last.info.get('reason', how)}."
-    lateness = f" Late steps: {late}." if late else ""
-    return Answer(text + lateness, stop_reason="done" if ended else "max_steps")
+    if late:
+        text += f" Late steps: {late}."
+    if clamped:
+        text += f" Clamped: {', '.join(clamped):.200}."
+    return Answer(text, stop_reason="done" if ended else "max_steps")

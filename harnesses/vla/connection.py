@@ -33,7 +33,8 @@ class Server:
             parse_uri(self.url)
         except (websockets.InvalidURI, ValueError):
             raise errors.InvalidArgument(
-                "Write this agent as vla:ws://HOST:PORT, such as vla:ws://127.0.0.1:8000."
+                "Write this agent as vla:ws://HOST:PORT, such as vla:ws://127.0.0.1:8000. "
+                "`capd policy serve FILE.py:NAME` serves a policy of your own there."
             ) from None
         if self.key and not (self.key.isascii() and self.key.isprintable()):
             raise errors.InvalidArgument("The policy's API key holds a character that no key has.")
@@ -120,7 +121,12 @@ class Connection:
     async def infer(self, observation: Mapping[str, Any]) -> Mapping[str, Any]:
         async with self.server.waiting("did not answer", self.server.timeout):
             await self.socket.send(protocol.pack(observation))
-            return self.server.decode(await self.socket.recv())
+            reply = await self.socket.recv()
+        if isinstance(reply, str):
+            raise self.server.fault(
+                f"failed: {_cause(reply)}. It was sent: {_outline(observation):.500}."
+            )
+        return self.server.decode(reply)
 
     async def aclose(self) -> None:
         try:
@@ -134,6 +140,17 @@ def _cause(traceback: str) -> str:
     *earlier, end = re.split(r'^  File (".*", line \d+).*\n(?:    .*\n)*', traceback, flags=re.M)
     place = f" ({earlier[-1]})" if earlier else ""
     return (end.strip()[:2000] or "it gave no cause") + place
+
+
+def _outline(message: Mapping[str, Any]) -> str:
+    """Its keys, and its arrays' types and shapes: what a policy most often expects otherwise."""
+
+    def entry(key: str, value: Any) -> str:
+        if isinstance(value, Mapping):
+            return f"{key} {{{_outline(value)}}}"
+        return f"{key} {value.dtype}{list(value.shape)}" if hasattr(value, "dtype") else key
+
+    return ", ".join(entry(key, value) for key, value in message.items())
 
 
 def _is_local(host: str) -> bool:

@@ -38,6 +38,7 @@ async def drive(
     starts that many actions in.
     """
     playing: deque[asyncio.Task[Step]] = deque()
+    clamped: dict[str, Any] = {}
     latencies: deque[float] = deque(maxlen=4)
     observation = await robot.observe(cameras=cameras)
     # The trace gets every step's state, unless that is as bulky as frames are.
@@ -72,10 +73,11 @@ async def drive(
                 step = await playing[0]
                 playing.popleft()
                 late += step.late
+                clamped |= step.info.get("clamped", {})
                 if step.terminated or step.truncated:
-                    return ending(step, late)
+                    return ending(step, late, clamped)
             if sent == max_steps:
-                return ending(step, late)
+                return ending(step, late, clamped)
             if awaited:
                 observation = step.observation
             else:

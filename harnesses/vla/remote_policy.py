@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass
@@ -25,6 +26,8 @@ from capd.harnesses.vla.driving import drive
 from capd.harnesses.vla.timeline import Timeline
 from capd.harnesses.vla.translator import NotFinite, Translator
 
+log = logging.getLogger("capd.evals")
+
 _STALL_SECONDS = 1.0
 _STALL_FACTOR = 3  # times the episode's slowest answer
 
@@ -39,6 +42,7 @@ class RemotePolicy:
     files: list[Path]
     max_parallel: int | None = None
     _first: Connection | None = None
+    _warned_of_units: bool = False
 
     @contextlib.asynccontextmanager
     async def ready(self) -> AsyncIterator[None]:
@@ -80,7 +84,9 @@ class RemotePolicy:
                 with watch.waiting():
                     reply = await connection.infer(message)
                 watch.answered = True
-                return translator.chunk(reply)
+                chunk = translator.chunk(reply)
+                self._warn_of_units(translator, chunk)
+                return chunk
 
             usual = _count(connection, "replan") if self.ensemble is None else 1
             try:
@@ -95,6 +101,15 @@ class RemotePolicy:
                 )
             except NotFinite as error:
                 return Answer(f"{error} None of that chunk was played.", stop_reason="mistake")
+
+    def _warn_of_units(self, translator: Translator, chunk: NDArray[Any]) -> None:
+        if not self._warned_of_units and (value := translator.far_out_of_bounds(chunk)):
+            self._warned_of_units = True
+            log.warning(
+                "The policy asked for %s. Such actions are clamped. If its units are not the "
+                "robot's, declare them with --agent-arg mapping=FILE: see docs/policies.md.",
+                value,
+            )
 
     async def _connect(self) -> Connection:
         first, self._first = self._first, None

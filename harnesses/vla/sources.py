@@ -22,6 +22,11 @@ def load(source: str, args: Mapping[str, Any], copies: int) -> list[Any]:
             policies = [found(**args)]
             if keeps_state(policies[0]):
                 policies += [found(**args) for _ in range(copies - 1)]
+        elif inspect.iscoroutinefunction(found):
+            raise errors.InvalidArgument(
+                f"A policy is {_SHAPES}, and not async. If {source} is an agent, it needs no "
+                f"server: capd eval ENV.py --agent {source}"
+            )
         elif inspect.isfunction(found):
             inspect.signature(found).bind("observation", **args)
             policies = [functools.update_wrapper(functools.partial(found, **args), found)]

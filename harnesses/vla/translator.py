@@ -148,6 +148,22 @@ class Translator:
             raise NotFinite(f"The policy gave {value} for {name}, in action {step} of a chunk.")
         return rows.reshape(len(rows), *shape)
 
+    def far_out_of_bounds(self, chunk: NDArray[Any]) -> str | None:
+        """Describes a value that misses its range by half that range's width, as other units do."""
+        low, high = (
+            np.ravel(bound).astype(float) for bound in (self._action.low, self._action.high)
+        )
+        rows = chunk.reshape(len(chunk), -1)
+        margin = np.where(high > low, high / 2 - low / 2, np.inf)
+        for step, at in np.argwhere((rows + margin < low) | (rows - margin > high))[:1]:
+            element = elements("action", self._action)[at]
+            unit = f" {element.unit}".rstrip()
+            return (
+                f"{rows[step, at]:.3g}{unit} for {listed([element])}, whose range is "
+                f"{low[at]:.3g} to {high[at]:.3g}"
+            )
+        return None
+
     def _frame(self, key: str, wanted: ImageInput) -> str | None:
         """The part of the observation that is sent as `key`."""
         if wanted.blank:

@@ -88,6 +88,16 @@ async def test_a_chunk_that_is_not_finite_is_graded_and_none_of_it_is_played(dae
     assert "for slide, in action 8" in episode.answer
 
 
+@pytest.mark.parametrize(("gripper", "warnings"), [(2.5, 0), (100, 1)])
+async def test_clamping_is_reported_and_other_units_are_warned_of(
+    daemon, caplog, gripper, warnings
+):
+    async with scripted(lambda *_: [[1, 1, gripper]]) as server:
+        run = await evaluate(daemon, server.url, seeds=range(2))
+    assert all(episode.answer.endswith("Clamped: gripper.") for episode in run.episodes)
+    assert caplog.text.count("rad for gripper, whose range is 0 to 2") == warnings
+
+
 @pytest.mark.parametrize(
     ("reply", "cause"),
     [
@@ -97,6 +107,10 @@ async def test_a_chunk_that_is_not_finite_is_graded_and_none_of_it_is_played(dae
         (lambda *_: [[1, 2, 3], [4]], "array of numbers"),
         (lambda *_: {"action": np.zeros((1, 3))}, "no 'actions', only: action"),
         (lambda *_: TRACEBACK, "failed: KeyError: 'state' (\"pi.py\", line 7)"),
+        (
+            lambda *_: TRACEBACK,
+            "sent: joints float64[3], clock float64[2], prompt, image.top uint8",
+        ),
         (lambda *_: b"\xc1", "cannot be read"),
         (lambda _, socket: socket.transport.abort(), "disconnected"),
     ],

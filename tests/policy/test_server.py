@@ -97,12 +97,13 @@ async def test_a_server_with_a_key_admits_only_those_who_have_it(daemon, monkeyp
         (["absent.py:policy"], "no policy file"),
         (["policy.py:polcy"], "Did you mean 'policy'"),
         (["policy.py:number"], "A policy is a function"),
+        (["policy.py:agent"], "--agent policy.py:agent"),
         (["policy.py:policy", "--policy-arg", "speed=1"], "speed"),
         (["policy.py:policy", "--python", "./absent"], "cannot be run"),
         (["lerobot:./checkpoint"], "--python"),
     ],
 )
 def test_a_wrong_call_says_what_is_wrong(arguments, cause):
-    policy_file(f"number = 3\n{COUNTS_EPISODES}")
+    policy_file(f"number = 3\nasync def agent(session, prompt): ...\n{COUNTS_EPISODES}")
     result = run_cli("policy", "serve", *arguments, "--listen", "127.0.0.1:0")
     assert (result.returncode, cause in result.stderr) == (2, True), result.stderr

@@ -100,8 +100,9 @@ def _notes(run: Run) -> Iterator[str]:
     if stops:
         listed = ", ".join(f"{printable(why):.40} {times}" for why, times in stops.most_common(8))
         yield f"Graded after an early stop: {listed}"
-    if mistake := next((episode for episode in graded if episode.stop_detail), None):
-        yield f"First mistake: {mistake.id}: {printable(mistake.stop_detail or ''):.400}"
+    if mistake := next((episode for episode in graded if episode.stop_reason == "mistake"), None):
+        cause = mistake.stop_detail or mistake.answer  # an agent may report its own
+        yield f"First mistake: {mistake.id}: {printable(cause):.400}"
     if judged := sum(episode.graded_by == "operator" for episode in graded):
         yield f"Graded by an operator: {count(judged, 'episode')}"
     if replayed := sum(episode.replays > 0 for episode in run.episodes):

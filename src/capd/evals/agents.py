@@ -133,7 +133,8 @@ def _keywords(
         signature.bind_partial(*positional)
     except TypeError:
         raise errors.InvalidArgument(
-            f"The agent {agent} must take two arguments: `async def agent(session, prompt)`."
+            f"The agent {agent} must take two arguments: `async def agent(session, prompt)`. "
+            "For a robot's policy, see docs/policies.md."
         ) from None
     try:
         signature.bind_partial(*positional, **args)  # names a misspelt one before a missing one
