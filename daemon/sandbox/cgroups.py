@@ -13,9 +13,10 @@ import re
 import secrets
 import time
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from capd.core.errors import Unsupported
+from capd.daemon.sandbox.inside.linux import write_setting
 
 VARIABLE = "CAPD_CGROUP"
 _PREFIX = "capd-sessions-"
@@ -23,54 +24,62 @@ _LEAF = "capd-daemon"
 _LINK = "cgroup"
 
 
-class Cgroup:
-    """One sandbox's."""
+class _Files(NamedTuple):
+    limit: str
+    swap: str
+    members: str
+    events: str
 
-    def __init__(self, folder: Path, version: int, memory: int) -> None:
+
+_FILES = {
+    # In version 1, a thread that moves itself takes no global lock, which takes milliseconds.
+    1: _Files(
+        "memory.limit_in_bytes", "memory.memsw.limit_in_bytes", "tasks", "memory.oom_control"
+    ),
+    2: _Files("memory.max", "memory.swap.max", "cgroup.procs", "memory.events"),
+}
+
+
+class Cgroup:
+    """One sandbox's. Its path is a `str`: Python 3.12 keeps each name in a `Path` for good."""
+
+    def __init__(self, folder: str, version: int, memory: int) -> None:
         self._folder = folder
         self._version = version
-        folder.mkdir()
+        self._files = _FILES[version]
+        os.mkdir(folder)
         try:
-            limit, swap = _LIMITS[version]
-            (folder / limit).write_text(str(memory))
+            write_setting(f"{folder}/{self._files.limit}", str(memory))
             with contextlib.suppress(OSError):  # where swap is accounted for
-                _write(folder / swap, str(memory) if version == 1 else "0")
+                write_setting(f"{folder}/{self._files.swap}", str(memory if version == 1 else 0))
         except OSError:
-            folder.rmdir()
+            os.rmdir(folder)
             raise
 
     def open(self) -> list[int]:
         """The file to which a process writes "0" to join, and the one that counts its kills."""
-        # In version 1, a thread that moves itself takes no global lock, which takes milliseconds.
-        members, kills = _FILES[self._version]
-        joining = os.open(self._folder / members, os.O_WRONLY)
+        joining = os.open(f"{self._folder}/{self._files.members}", os.O_WRONLY)
         try:
-            return [joining, os.open(self._folder / kills, os.O_RDONLY)]
+            return [joining, os.open(f"{self._folder}/{self._files.events}", os.O_RDONLY)]
         except OSError:
             os.close(joining)
             raise
 
     def kills_at_limit(self) -> int:
         """0 if its processes were killed only for a shortage on the host."""
+        folder = Path(self._folder)
         with contextlib.suppress(OSError):
-            events = (self._folder / _FILES[self._version][1]).read_text()
+            events = (folder / self._files.events).read_text()
             if self._version == 2:
                 reached = bool(re.search(r"^oom [1-9]", events, re.MULTILINE))
             else:
-                reached = any(int(p.read_text()) for p in self._folder.glob("memory.*failcnt"))
+                reached = any(int(path.read_text()) for path in folder.glob("memory.*failcnt"))
             if reached:
                 return int(events.partition("oom_kill ")[2].split()[0])
         return 0
 
     def remove(self) -> None:
         _remove(self._folder)
-
-
-_LIMITS = {
-    1: ("memory.limit_in_bytes", "memory.memsw.limit_in_bytes"),
-    2: ("memory.max", "memory.swap.max"),
-}
-_FILES = {1: ("tasks", "memory.oom_control"), 2: ("cgroup.procs", "memory.events")}
 
 
 class Cgroups:
@@ -93,9 +102,9 @@ class Cgroups:
             undo.callback(_remove, self._folder)
             (scratch / _LINK).symlink_to(self._folder)
             if version == 2:
-                _write(self._folder / "cgroup.subtree_control", "+memory")
+                write_setting(self._folder / "cgroup.subtree_control", "+memory")
             else:  # or it would inherit a choice to hang at the limit
-                _write(self._folder / "memory.oom_control", "0")
+                write_setting(self._folder / "memory.oom_control", "0")
             self._undo = undo.pop_all()
 
     @classmethod
@@ -120,7 +129,7 @@ class Cgroups:
             ) from None
 
     def make(self, memory: int) -> Cgroup:
-        return Cgroup(self._folder / str(next(self._numbers)), self.version, memory)
+        return Cgroup(f"{self._folder}/{next(self._numbers)}", self.version, memory)
 
     def close(self) -> None:
         with contextlib.suppress(OSError):
@@ -165,12 +174,12 @@ def _delegate(home: Path, undo: contextlib.ExitStack) -> None:
         leaf.mkdir(exist_ok=True)
         undo.callback(_move_back, leaf, control)
         _move(home, leaf)
-    _write(control, "+memory")
+    write_setting(control, "+memory")
 
 
 def _move_back(leaf: Path, control: Path) -> None:
     if not any(leaf.parent.glob(f"{_PREFIX}*")):  # another daemon's limits would go too
-        _write(control, "-memory")
+        write_setting(control, "-memory")
         _move(leaf, leaf.parent)
         leaf.rmdir()
 
@@ -179,7 +188,7 @@ def _move(source: Path, target: Path) -> None:
     for _ in range(3):  # one may fork meanwhile
         for pid in (source / "cgroup.procs").read_text().split():
             with contextlib.suppress(ProcessLookupError):
-                _write(target / "cgroup.procs", pid)
+                write_setting(target / "cgroup.procs", pid)
 
 
 def _is_delegated(home: Path) -> bool:
@@ -192,14 +201,6 @@ def _is_family(pid: int) -> bool:
     while pid > 1 and pid != os.getpid():
         pid = int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1])
     return pid == os.getpid()
-
-
-def _write(path: Path, text: str) -> None:
-    fd = os.open(path, os.O_WRONLY)
-    try:
-        os.write(fd, text.encode())
-    finally:
-        os.close(fd)
 
 
 def _lock(folder: Path) -> int | None:
@@ -221,16 +222,16 @@ def _remove_if_stale(folder: Path) -> None:
         os.close(lock)
 
 
-def _remove(folder: Path, seconds: float = 2.0) -> None:
+def _remove(folder: str | Path, seconds: float = 2.0) -> None:
     """One whose processes are still on their way out is waited for, and then left for later."""
     deadline = time.monotonic() + seconds
     while True:
         try:
-            folder.rmdir()
+            os.rmdir(folder)
         except OSError as error:
             if error.errno != errno.EBUSY or time.monotonic() > deadline:
                 return
-            for child in folder.glob("*/"):
+            for child in Path(folder).glob("*/"):
                 _remove(child, 0)
             time.sleep(0.005)
         else:

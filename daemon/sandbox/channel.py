@@ -12,7 +12,7 @@ from typing import Any
 from capd.core.errors import Crashed, Error, InternalError, LimitExceeded, Timeout
 from capd.daemon.sandbox.inside import wire
 
-CALL_SECONDS = 120.0
+_CALL_SECONDS = 120.0
 
 Reply = tuple[Any, list[int]]
 
@@ -56,23 +56,24 @@ class Channel:
         name: str,
         *arguments: Any,
         fds: Sequence[int] = (),
-        timeout: float | None = CALL_SECONDS,
+        timeout: float | None = _CALL_SECONDS,
     ) -> Reply:
         self.check()
         call = next(self._ids)
         reply: asyncio.Future[Reply | Exception] = self._loop.create_future()
         self._replies[call] = reply
+        deadline = self._loop.call_later(timeout, self._give_up, call, timeout) if timeout else None
         try:
             self._send((call, name, arguments), fds)
-            async with asyncio.timeout(timeout):
-                outcome = await reply
-        except BaseException as error:
+            outcome = await reply
+        except BaseException:
             self._replies.pop(call, None)
             if reply.done() and not reply.cancelled() and isinstance(late := reply.result(), tuple):
                 wire.close_all(late[1])
-            if isinstance(error, TimeoutError):
-                raise Timeout(f"{self._peer} gave no answer in {timeout:g} s.") from None
             raise
+        finally:
+            if deadline:
+                deadline.cancel()
         if isinstance(outcome, Exception):
             self.check()
             raise outcome
@@ -100,6 +101,10 @@ class Channel:
                 reply.set_result(why)
         self._replies.clear()
         self.on_end()
+
+    def _give_up(self, call: int, seconds: float) -> None:
+        if (reply := self._replies.pop(call, None)) and not reply.done():
+            reply.set_result(Timeout(f"{self._peer} gave no answer in {seconds:g} s."))
 
     def _send(self, message: Any, fds: Sequence[int]) -> None:
         if self._unsent or not self._try_send(message, fds):

@@ -33,7 +33,7 @@ class _Starved(errors.Wrecked, errors.Crashed):
     """A sandbox has died of what ran in it, which is no fault of ours."""
 
 
-def describe_limit(limit: str, limits: Limits, whose: str = "The session", name: str = "") -> str:
+def _describe_limit(limit: str, limits: Limits, whose: str, name: str) -> str:
     if limit == "memory":
         killed = f"the process {name!r}" if name else "its largest process"
         return (
@@ -70,9 +70,9 @@ class Fence:
         """What leads its processes to the proxy. Its sidecars share this very dict."""
         self.tell: Callable[[str, errors.Error], str] = lambda subject, error: str(error)
         self._channel = channel
-        self._cgroups = cgroups
         self._whose = "The session"
-        self._made: Future[Cgroup] | None = None
+        # Begun now, so that it is ready by the time that the supervisor has its namespaces.
+        self._made = _making.submit(cgroups.make, limits.memory_bytes) if cgroups else None
         self._cgroup: Cgroup | None = None
         self._sidecars: list[Fence] = []
         self._kills_heard = 0
@@ -82,9 +82,8 @@ class Fence:
     async def put_up(self) -> None:
         """Comes before the sandbox's files, which are to count as its memory."""
         fds: list[int] = []
-        if self._cgroups:
-            self._made = _making.submit(self._cgroups.make, self.limits.memory_bytes)
-            self._cgroup = await asyncio.wrap_future(self._made)
+        if made := self._made:
+            self._cgroup = made.result() if made.done() else await asyncio.wrap_future(made)
             fds = self._cgroup.open()
         processes = self.limits.processes if "processes" in self.kept else 0
         bounds = self.limits.memory_bytes, processes
@@ -115,7 +114,7 @@ class Fence:
     def _hear(self, limit: str, name: str) -> None:
         self._kills_heard += limit == "memory"
         self.tell(
-            limit, errors.LimitExceeded(describe_limit(limit, self.limits, self._whose, name))
+            limit, errors.LimitExceeded(_describe_limit(limit, self.limits, self._whose, name))
         )
 
     def _explain_death(self) -> errors.Error | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from capd.core.errors import Unsupported
 
 SYSTEM_FOLDERS = ("/usr", "/etc", "/var", "/opt", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
+PROGRAM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _PREFERRED_ID = 2_000_000_077  # above the ranges that accounts and container engines are given
 _NOBODY = 65534
 _MAX_PARTS = 128

@@ -28,7 +28,6 @@ logger = logging.getLogger(__name__)
 _CAPABILITIES = {"CHOWN": 0, "DAC_OVERRIDE": 1, "FOWNER": 3, "KILL": 5, "SETGID": 6, "SETUID": 7}
 _OLDEST_KERNEL = (5, 14)  # which can answer a system call with a descriptor
 _USER = "agent"
-_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _TURN_SECONDS = 100
 _GAPS = {
     landlock.MOVES_ABI: "move a file to another folder only by copying it",
@@ -127,7 +126,7 @@ class Landlocked:
         variables = {
             "HOME": f"{plot}/home",
             "TMPDIR": f"{plot}/tmp",
-            "PATH": f"{plot}/home/.local/bin:{_PATH}",
+            "PATH": f"{plot}/home/.local/bin:{host.PROGRAM_PATH}",
             "USER": _USER,
             "LOGNAME": _USER,
             "PIP_BREAK_SYSTEM_PACKAGES": "1",  # which pip asks even for the user's own folder

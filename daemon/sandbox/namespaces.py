@@ -12,7 +12,7 @@ from capd.daemon.sandbox.inside.plan import WORKSPACE, Plan, Tree
 from capd.daemon.sandbox.layout import Layout
 from capd.daemon.sandbox.levels import Begun
 from capd.daemon.sandbox.orders import Order
-from capd.daemon.sandbox.stacking import on_base, unfurnished
+from capd.daemon.sandbox.stacking import on_base
 
 _ROOT_VARIABLES = {
     "HOME": "/root",
@@ -66,8 +66,6 @@ class Namespaces:
                 trees.append(await asyncio.shield(self._sidecar_tree(folder)))
             plan = {**plan, "trees": trees}
         plan = on_base(plan, order.base, with_workspace=not order.beside)
-        if not order.furnished:
-            plan = unfurnished(plan)
         if order.roomy:
             plan = {**plan, "disk_bytes": 2 * plan["disk_bytes"] + 4 * MIB}
         reply = await channel.call("begin", plan, None if order.beside else self.user)

@@ -55,8 +55,6 @@ class Order:
     """Another sandbox's changes to /workspace, to copy."""
     files: int | None = None
     """All the files that another sandbox wrote, to copy."""
-    furnished: bool = True
-    """False if `files` are to come, which hold what every sandbox is given."""
     beside: Beside | None = None
     roomy: bool = False
     """A full workspace must leave a grader room to work."""

@@ -20,7 +20,8 @@ from capd.core.errors import (
     SessionClosed,
     Unsupported,
 )
-from capd.daemon.sandbox import hiding
+from capd.daemon.sandbox import hiding, host
+from capd.daemon.sandbox.calls.checks import checked_variables
 from capd.daemon.sandbox.channel import Channel, Refused, descriptors
 from capd.daemon.sandbox.choosing import Choice
 from capd.daemon.sandbox.config import SandboxConfig
@@ -31,12 +32,12 @@ from capd.daemon.sandbox.inside.plan import HOSTNAME
 from capd.daemon.sandbox.levels import Level, Unisolated
 from capd.daemon.sandbox.namespaces import Namespaces
 from capd.daemon.sandbox.orders import Base, Order
-from capd.daemon.sandbox.session_sandbox import SessionSandbox, check_variables
+from capd.daemon.sandbox.session_sandbox import SessionSandbox
 from capd.daemon.sandbox.snapshot import Snapshot
 from capd.daemon.sandbox.spares import Spares
 
 _VARIABLES = {
-    "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+    "PATH": host.PROGRAM_PATH,
     "LANG": "C.UTF-8",
     "SHELL": "/bin/bash",
     "TAR_OPTIONS": "--no-same-owner",  # the sandbox has no other owner to give files to
@@ -63,7 +64,7 @@ class Sandboxes:
     def __init__(self, config: SandboxConfig) -> None:
         self.config = config
         try:
-            self._variables = check_variables(config.needs.env)
+            self._variables = checked_variables(config.needs.env)
         except InvalidArgument as error:
             raise BadEnvironment(f"The sessions' variables are wrong. {error}") from None
         self._stage = config.scratch.resolve() / "sandboxes"
@@ -99,7 +100,7 @@ class Sandboxes:
     async def create(self, base: Base, start: Snapshot | None = None) -> SessionSandbox:
         if start is None:
             return await self._spares.take(base)
-        sandbox = await self._make(Order(base, files=start.files, furnished=False))
+        sandbox = await self._make(Order(base, files=start.files))
         sandbox.bequeath(start.sidecars)
         return sandbox
 
@@ -207,11 +208,11 @@ class Sandboxes:
 
     async def _make_blank(self, base: Base) -> SessionSandbox:
         with _explaining():
-            return await self._begin(Order(base, furnished=False))
+            return await self._begin(Order(base))
 
     async def _build(self, order: Order) -> SessionSandbox:
         changes = self._changes
-        ahead = not (order.furnished or order.beside)
+        ahead = order.files is not None and not order.beside
         sandbox = await (self._blanks.take(order.base) if ahead else self._begin(order))
         try:
             try:
@@ -232,6 +233,7 @@ class Sandboxes:
         if order.beside and isinstance(order.beside.workspace, Path):
             _check_seed(order.beside.workspace)
         channel = await self._fork(order.beside.namespaces[:2] if order.beside else ())
+        fence = self.fences.around(channel, self.isolation, roomy=order.roomy)
         sandbox = None
         try:
             begun = await self._level.begin(channel, order)
@@ -242,17 +244,16 @@ class Sandboxes:
                 env={**_VARIABLES, **begun.variables, **self._variables},
                 workspace=begun.workspace,
                 base=order.base,
-                fence=self.fences.around(channel, self.isolation, roomy=order.roomy),
+                fence=fence,
                 make=self._make,
                 forget=self._open.discard,
             )
             self._open.add(sandbox)
             self._refuse_if_closed()
-            await sandbox.fence.put_up()
+            await fence.put_up()
         except BaseException:
             channel.end(SessionClosed("The sandbox was never finished."))
-            if sandbox is not None:
-                await sandbox.close()
+            await (sandbox.close() if sandbox else fence.take_down())
             raise
         return sandbox
 

@@ -3,7 +3,16 @@
 import errno
 
 from capd.daemon.sandbox.host import is_within
-from capd.daemon.sandbox.inside.plan import CACHED, KERNELS, STALE, WORKSPACE, Plan, Tree, part_name
+from capd.daemon.sandbox.inside.plan import (
+    CACHED,
+    STALE,
+    WORKSPACE,
+    Plan,
+    Tree,
+    is_kernels,
+    part_name,
+    unfurnished,
+)
 from capd.daemon.sandbox.orders import Base, Image, Prepared
 
 
@@ -13,20 +22,6 @@ def on_base(plan: Plan, base: Base, *, with_workspace: bool) -> Plan:
     if base.prepared:
         plan = _on_prepared(plan, base.prepared, with_workspace)
     return plan
-
-
-def unfurnished(plan: Plan) -> Plan:
-    """For a sandbox that starts from another's files, which hold the rest as it was left."""
-    return {
-        **plan,
-        "links": {path: to for path, to in plan["links"].items() if _is_kernels(path)},
-        "folders": {path: mode for path, mode in plan["folders"].items() if _is_kernels(path)},
-        "files": {},
-    }
-
-
-def _is_kernels(path: str) -> bool:
-    return path.split("/")[1] in KERNELS
 
 
 def _on_image(plan: Plan, image: Image) -> Plan:
@@ -43,7 +38,7 @@ def _on_image(plan: Plan, image: Image) -> Plan:
             path: mode
             for path, mode in plan["folders"].items()
             if not path.startswith("/var/log/")  # those of the host's packages
-            and (_is_kernels(path) or not any(is_within(path, link) for link in image.links))
+            and (is_kernels(path) or not any(is_within(path, link) for link in image.links))
         },
         "workspace_alias": None if image.workdir == WORKSPACE else image.workdir,
     }

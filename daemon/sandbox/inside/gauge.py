@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from capd.daemon.sandbox.inside import procfs
 from capd.daemon.sandbox.inside.disk_watch import DiskWatch
 from capd.daemon.sandbox.inside.memory_watch import MemoryWatch
 from capd.daemon.sandbox.inside.usage import Reading, Usage
@@ -63,7 +64,11 @@ class Gauge:
     def adopt(self, pid: int) -> None:
         """Has the kernel pick this new process, or its children, before the supervisor."""
         self._expose(pid)
-        if self._kills is not None and self._disk is not None and self._use.newest_pid() != pid:
+        if (
+            self._kills is not None
+            and self._disk is not None
+            and procfs.newest_pid(self._proc) != pid
+        ):
             for other in self._pids():  # it may have forked already
                 if other > pid:
                     self._expose(other)

@@ -13,7 +13,7 @@ import signal
 import termios
 from collections.abc import Callable, Mapping
 
-from capd.daemon.sandbox.inside import linux
+from capd.daemon.sandbox.inside import linux, procfs
 from capd.daemon.sandbox.inside.jobs import EVERY_SIGNAL, Jobs, find_program
 
 _PATIENCE_MILLISECONDS = 2000  # the sandbox can stop a child before it has answered
@@ -43,7 +43,7 @@ class GuardedJobs(Jobs):
         self._in_child(lambda: linux.set_lock_limit(pid, tag, self._tag_key))
 
     def _tag(self, pid: int) -> int:
-        words = self._read(f"{pid}/limits").partition(b"Max file locks")[2].split()
+        words = procfs.read(self._proc, f"{pid}/limits").partition(b"Max file locks")[2].split()
         if not words:
             raise ProcessLookupError(errno.ESRCH, os.strerror(errno.ESRCH))
         return int(words[0]) if words[0].isdigit() else 0

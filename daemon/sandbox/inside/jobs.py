@@ -13,7 +13,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 
-from capd.daemon.sandbox.inside import linux
+from capd.daemon.sandbox.inside import linux, procfs
 
 # A tag is the number of the start, then of the job within it, then a bit for the agent's.
 _AGENT = 1
@@ -130,7 +130,7 @@ class Jobs:
         dead: set[int] = set()
         calm = 0
         while calm < _CALM_SCANS and _has_children():
-            newest = self._newest_pid()
+            newest = procfs.newest_pid(self._proc)
             found = []
             for pid in sorted(set(self._descendants()) - dead, reverse=True):
                 with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -140,7 +140,7 @@ class Jobs:
             for pid in found:  # all are stopped first, so that none acts on another's death
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.kill(pid, signal.SIGKILL)
-            if not found and newest == self._newest_pid():
+            if not found and newest == procfs.newest_pid(self._proc):
                 return
             calm = 0 if found else calm + 1
             dead.update(filter(self._has_ended, found))
@@ -148,12 +148,12 @@ class Jobs:
                 time.sleep(0.0005)
 
     def _descendants(self) -> list[int]:
-        pids = [int(name) for name in os.listdir(self._proc) if name.isdigit()]
+        pids = procfs.pids(self._proc)
         if self._pid == 1:
             return [pid for pid in pids if pid != 1]
         children: dict[int, list[int]] = {}
         for pid in pids:
-            if status := self._status(pid):
+            if status := procfs.status(self._proc, pid):
                 children.setdefault(int(status[1]), []).append(pid)
         found = children.pop(self._pid, [])
         for pid in found:
@@ -161,21 +161,8 @@ class Jobs:
         return found
 
     def _has_ended(self, pid: int) -> bool:
-        status = self._status(pid)
+        status = procfs.status(self._proc, pid)
         return not status or (status[0] in b"ZX" and int(status[17]) <= 1)  # 17: its threads
-
-    def _status(self, pid: int) -> list[bytes]:
-        return self._read(f"{pid}/stat").rpartition(b")")[2].split()
-
-    def _newest_pid(self) -> bytes:
-        return self._read("loadavg").rpartition(b" ")[2]
-
-    def _read(self, name: str) -> bytes:
-        try:
-            with open(os.open(name, os.O_RDONLY, dir_fd=self._proc), "rb", buffering=0) as file:
-                return file.read(4096)
-        except OSError:
-            return b""
 
 
 def _has_children() -> bool:

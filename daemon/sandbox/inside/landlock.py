@@ -20,13 +20,7 @@ OWN = WRITE | _REACH_SOCKETS
 """Also to connect to the sockets that other sandboxes make there."""
 
 MOVES_ABI, PORTS_ABI, SCOPES_ABI, SOCKET_FILES_ABI = 2, 4, 6, 9
-_FILE_RIGHTS = (
-    (1, 13),
-    (MOVES_ABI, 14),
-    (3, 15),
-    (5, 16),
-    (SOCKET_FILES_ABI, 17),
-)  # how many, by ABI
+_FILE_RIGHTS = {1: 13, MOVES_ABI: 14, 3: 15, 5: 16, SOCKET_FILES_ABI: 17}  # how many, by ABI
 _BIND_AND_CONNECT = 3
 _ABSTRACT_SOCKETS_AND_SIGNALS = 3
 
@@ -41,7 +35,7 @@ def abi() -> int:
 
 def file_rules(grants: Iterable[tuple[str, int]], version: int) -> int:
     """A ruleset that also keeps signals and abstract sockets inside, where the ABI can."""
-    handled = (1 << max(count for since, count in _FILE_RIGHTS if since <= version)) - 1
+    handled = (1 << max(count for since, count in _FILE_RIGHTS.items() if since <= version)) - 1
     ruleset = _create(handled, 0, _ABSTRACT_SOCKETS_AND_SIGNALS if version >= SCOPES_ABI else 0)
     for path, rights in grants:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):

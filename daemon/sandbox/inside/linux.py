@@ -169,7 +169,7 @@ def set_lock_limit(pid: int, soft: int, key: int) -> None:
     call("prlimit64", pid, RLIMIT_LOCKS, struct.pack("Qq", soft, -1), None, key)
 
 
-def write_setting(path: str, text: str) -> None:
+def write_setting(path: str | os.PathLike[str], text: str) -> None:
     try:
         fd = os.open(path, os.O_WRONLY)
         try:

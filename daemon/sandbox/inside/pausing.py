@@ -5,6 +5,8 @@ import os
 import signal
 import time
 
+from capd.daemon.sandbox.inside import procfs
+
 _STILL = (b"T", b"t", b"Z", b"X", b"")
 _PATIENCE_SECONDS = 1.0  # one that waits in the kernel, as after vfork, stops when it comes out
 
@@ -32,12 +34,7 @@ class Pause:
                 os.kill(pid, signal.SIGCONT)
 
     def _pids(self) -> list[int]:
-        return [int(name) for name in os.listdir(self._proc) if name.isdigit() and name != "1"]
+        return [pid for pid in procfs.pids(self._proc) if pid != 1]
 
     def _state(self, pid: int) -> bytes:
-        try:
-            fd = os.open(f"{pid}/stat", os.O_RDONLY, dir_fd=self._proc)
-            with open(fd, "rb", buffering=0) as file:
-                return file.read(4096).rpartition(b") ")[2][:1]
-        except OSError:
-            return b""
+        return b"".join(procfs.status(self._proc, pid)[:1])

@@ -41,3 +41,17 @@ class Plan(TypedDict):
 def part_name(tree: str) -> str:
     """The folder, among a sandbox's files, that holds its changes to a tree."""
     return tree.replace("/", "+")
+
+
+def unfurnished(plan: Plan) -> Plan:
+    """For a sandbox that starts from another's files, which hold the rest as it was left."""
+    return {
+        **plan,
+        "links": {path: to for path, to in plan["links"].items() if is_kernels(path)},
+        "folders": {path: mode for path, mode in plan["folders"].items() if is_kernels(path)},
+        "files": {},
+    }
+
+
+def is_kernels(path: str) -> bool:
+    return path.split("/")[1] in KERNELS

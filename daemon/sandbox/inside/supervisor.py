@@ -17,7 +17,7 @@ from capd.daemon.sandbox.inside.gauge import Bounds, Gauge
 from capd.daemon.sandbox.inside.jobs import Jobs
 from capd.daemon.sandbox.inside.pausing import Pause
 from capd.daemon.sandbox.inside.plain import Plain
-from capd.daemon.sandbox.inside.plan import WORKSPACE, Plan
+from capd.daemon.sandbox.inside.plan import WORKSPACE, Plan, unfurnished
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
 _TIOCSPTLCK = 0x40045431
@@ -37,7 +37,7 @@ class Supervisor:
         # A call returns a value, or else descriptors, which the daemon then owns.
         self._calls: dict[str, Callable[..., Any]] = {
             "fill_workspace": lambda: copy_contents(self._given[0], self._changes),
-            "fill_files": lambda: disk.copy_files(self._given[0], self._written),
+            "fill_files": self._fill_files,
             "store_files": lambda user: disk.store(self._given[0], self._given[1], user),
             "share_workspace": lambda: world.share_workspace(self._given[0]),
             "limit": lambda bounds: self._gauge.limit(Bounds(*bounds), self._given),
@@ -112,6 +112,11 @@ class Supervisor:
         self._changes = os.open(workspace, _FOLDER)
         self._take_up_post(workspace)
         return [os.pidfd_open(os.getpid())]
+
+    def _fill_files(self) -> None:
+        assert self._plan is not None
+        self._plan = unfurnished(self._plan)
+        disk.copy_files(self._given[0], self._written)
 
     def _finish(self) -> None:
         if self._plan is not None:

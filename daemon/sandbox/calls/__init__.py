@@ -1,0 +1,1 @@
+"""The calls of `capd.core.sandbox.Sandbox`, by subject. `SessionSandbox` has them all."""
