@@ -22,6 +22,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
+from capd.daemon.workers import host_files
 from capd.environment.task import Task
 
 _MOST_VALUES = 20_000
@@ -31,15 +32,6 @@ _AS_TEXT = (
     *(PurePath, uuid.UUID, decimal.Decimal, fractions.Fraction, enum.Enum, complex, range),
     *(datetime.date, datetime.time, itertools.count),
 )
-_FILE_EVENTS = {
-    "os.listdir": "list",
-    "os.scandir": "list",
-    "os.mkdir": "write",
-    "sqlite3.connect": "update",
-}
-
-_uses: deque[tuple[str, str]] | None = None
-"""What this process has done with the host's files since it was last asked."""
 
 
 def inspect_task(task: Task) -> str:
@@ -49,7 +41,7 @@ def inspect_task(task: Task) -> str:
         "stored": {name: _Plain().of(value) for name, value in own.items()},
         "shared": {name: _digest(json.dumps(_Plain().of(value))) for name, value in _shared(task)},
         "code": _digest(repr(list(_methods(type(task))))),
-        "host_files": _carried_files(),
+        "host_files": host_files.carried_over(),
         "allows": _Plain().of(getattr(task, "check_allows", {})),
     }
     return json.dumps(report)
@@ -129,39 +121,6 @@ def _shared(task: Task) -> Iterator[tuple[str, Any]]:
                 yield from ((f"{name}.{key}", one) for key, one in members if key[:2] != "__")
             elif not name.startswith("__"):
                 yield name, value
-
-
-def _carried_files() -> list[str]:
-    """The host's files that were looked at and then changed, as a counter or a log is."""
-    global _uses
-    if _uses is None:
-        _uses = deque(maxlen=4096)
-        sys.addaudithook(_note)
-    uses = list(_uses)
-    _uses.clear()
-    first: dict[str, str] = {}
-    carried = set()
-    for how, path in uses:
-        first.setdefault(path, how)
-        if how in ("write", "update") and first[path] in ("read", "update"):
-            carried.add(path)
-    listed = {path for path, how in first.items() if how == "list"}
-    carried |= listed & {os.path.dirname(path) for how, path in uses if how == "write"}
-    return sorted(path for path in carried if os.path.exists(path) and "__pycache__" not in path)
-
-
-def _note(event: str, args: tuple[Any, ...]) -> None:
-    if event == "open":
-        flags = args[2]
-        how = "write" if flags & (os.O_WRONLY | os.O_RDWR) else "read"
-        if how == "write" and not flags & (os.O_TRUNC | os.O_EXCL):
-            how = "update"
-    elif not (how := _FILE_EVENTS.get(event, "")):
-        return
-    if _uses is not None and isinstance(args[0], str | bytes | PurePath):
-        path = os.fsdecode(args[0])
-        if not path.startswith(("/dev/", "/proc/")) or path.startswith("/dev/shm/"):
-            _uses.append((how, path))
 
 
 def _digest(data: str | bytes) -> str:

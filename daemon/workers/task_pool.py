@@ -1,17 +1,17 @@
 """Runs tasks' hooks in worker processes, since authors block in them and they may hang."""
 
-import asyncio
 import pickle
 import secrets
 from typing import Any
 
 from capd.core import errors
 from capd.core.answer import Answer
+from capd.core.idle_workers import IdleWorkers
 from capd.core.role import Role
 from capd.daemon.session import LiveSession
 from capd.daemon.workers import task_worker
 from capd.daemon.workers.errands import Errand
-from capd.daemon.workers.processes import WorkerProcess, Workers
+from capd.daemon.workers.processes import Workers
 
 _IDLE_SECONDS = 30
 
@@ -23,7 +23,7 @@ class TaskPool:
         self._workers = workers
         self._target = target
         self._controller_token = controller_token
-        self._idle: dict[WorkerProcess, asyncio.TimerHandle] = {}
+        self._idle = IdleWorkers(_IDLE_SECONDS)
 
     async def run(
         self,
@@ -78,25 +78,11 @@ class TaskPool:
     async def ask(self, job: task_worker.Job) -> Any:
         """The job's outcome, which may be an error. Cancelling this kills the worker."""
         # A used worker may hold what `prepare` imports or reads, which would then go unnoticed.
-        worker = None if job.hook == "prepare" else self._take_idle()
+        worker = None if job.hook == "prepare" else self._idle.take()
         worker = worker or await self._workers.start("its process", task_worker.main)
         outcome = pickle.loads(await worker.request(pickle.dumps(job)))
-        self._idle[worker] = asyncio.get_running_loop().call_later(
-            _IDLE_SECONDS, self._retire, worker
-        )
+        self._idle.give_back(worker)
         return outcome
-
-    def _take_idle(self) -> WorkerProcess | None:
-        while self._idle:
-            worker, retirement = self._idle.popitem()
-            retirement.cancel()
-            if worker.alive:
-                return worker
-        return None
-
-    def _retire(self, worker: WorkerProcess) -> None:
-        del self._idle[worker]
-        worker.kill()
 
 
 async def _end_calls(job: task_worker.Job, session: LiveSession) -> None:

@@ -32,20 +32,30 @@ def save(task: Task, session: Session) -> bytes:
 
 
 def restore(task: Task, state: bytes, session: Session) -> None:
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, link: Any) -> Any:
-            return session._link_to(*link) if link else session
-
-    vars(task).update(Unpickler(io.BytesIO(state)).load())
+    vars(task).update(_Unpickler(state, session).load())
 
 
 def _dump(value: object, session: Session) -> bytes:
-    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-        def persistent_id(self, item: object) -> tuple[str, ...] | None:
-            if type(item) is ServiceLink and item.envelope.session == session.id:
-                return item.service, item.envelope.capability
-            return () if item is session else None
-
     buffer = io.BytesIO()
-    Pickler(buffer).dump(value)
+    _Pickler(buffer, session).dump(value)
     return buffer.getvalue()
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, buffer: io.BytesIO, session: Session) -> None:
+        super().__init__(buffer)
+        self._session = session
+
+    def persistent_id(self, item: object) -> tuple[str, ...] | None:
+        if type(item) is ServiceLink and item.envelope.session == self._session.id:
+            return item.service, item.envelope.capability
+        return () if item is self._session else None
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, state: bytes, session: Session) -> None:
+        super().__init__(io.BytesIO(state))
+        self._session = session
+
+    def persistent_load(self, link: Any) -> Any:
+        return self._session._link_to(*link) if link else self._session

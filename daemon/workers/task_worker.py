@@ -18,7 +18,7 @@ from capd.core import blame, errors, frames, json_text
 from capd.core.answer import Answer
 from capd.core.grade import Grade, agents_doing
 from capd.core.thinking import without_thinking
-from capd.daemon.workers import host_reads, task_state
+from capd.daemon.workers import host_files, task_state
 from capd.daemon.workers.errands import Errand
 from capd.environment.loading import LoadedEnvironment
 from capd.environment.task import Task, arguments_of
@@ -83,7 +83,7 @@ def _build(loaded: LoadedEnvironment, job: Job, session: Session) -> Task:
 
 
 async def _prepare(task: Task, session: Session, job: Job) -> list[str]:
-    with host_reads.noting() as paths:
+    with host_files.noting_inputs() as paths:
         await _result(task.prepare(session))
     return paths
 
