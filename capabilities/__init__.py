@@ -3,8 +3,7 @@
 from typing import TYPE_CHECKING
 
 from capd.core.capability import Caller, Capability, Host, Link, Service, Worker, World
-from capd.core.lazy import lazy_names as _lazy_names
-from capd.core.pane import Pane
+from capd.core.lazy import lazy_names
 from capd.core.role import Role
 from capd.core.sandbox import Sandbox, SandboxNeeds
 from capd.core.saved import Saved
@@ -16,14 +15,16 @@ if TYPE_CHECKING:
     from capd.capabilities.robot import Robot
     from capd.capabilities.shell import Shell
     from capd.capabilities.tools import Mcp
+    from capd.core.pane import Pane
 else:
-    __getattr__ = _lazy_names(
+    __getattr__, __dir__ = lazy_names(
         __name__,
         {
             "App": "capd.capabilities.app",
             "Browser": "capd.capabilities.browser",
             "Desktop": "capd.capabilities.desktop",
             "Mcp": "capd.capabilities.tools",
+            "Pane": "capd.core.pane",
             "Robot": "capd.capabilities.robot",
             "Shell": "capd.capabilities.shell",
         },

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from capd.core.lazy import lazy_names as _lazy_names
+from capd.core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from capd.harnesses.attaching import attach
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from capd.harnesses.gateway import Gateway
     from capd.harnesses.kit import Kit
 else:  # the policy server is imported where gRPC is not installed
-    __getattr__ = _lazy_names(
+    __getattr__, __dir__ = lazy_names(
         __name__,
         {
             "Gateway": "capd.harnesses.gateway",

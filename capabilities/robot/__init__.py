@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from capd.capabilities.robot.hardware.device import Device, Reading
     from capd.capabilities.robot.spaces import Box, RobotSpec
 else:
-    __getattr__ = lazy_names(
+    __getattr__, __dir__ = lazy_names(
         __name__,
         {
             **dict.fromkeys(["Backend", "Outcome"], f"{__name__}.backend"),

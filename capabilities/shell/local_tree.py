@@ -4,9 +4,7 @@ import contextlib
 import errno
 import logging
 import os
-import shutil
 import stat
-import tempfile
 from collections.abc import Generator, Iterator
 from typing import BinaryIO
 
@@ -89,6 +87,8 @@ class Receiver:
         with contextlib.suppress(OSError):  # a full disk has been reported by `take`
             self._end_file()
         if self._staging:
+            import shutil
+
             shutil.rmtree(self._staging, ignore_errors=True)
 
     def _begin(self, entry: pb.FileEntry) -> None:
@@ -111,6 +111,8 @@ class Receiver:
             log.warning("%r was not downloaded: it is a FIFO, socket or device.", name)
 
     def _make_staging(self, is_folder: bool) -> None:
+        import tempfile  # with shutil, hashlib and random, which most clients never need
+
         self._target = target = os.path.realpath(self._target)
         fits = os.path.isdir if is_folder else os.path.isfile
         if os.path.exists(target) and not fits(target):

@@ -30,13 +30,15 @@ from capd.core.errors import (
     Wrecked,
     WrongState,
 )
-from capd.core.lazy import lazy_names as _lazy_names
+from capd.core.lazy import lazy_names
 from capd.core.version import __version__
 
 if TYPE_CHECKING:
     from capd import capabilities, evals, graders, harnesses, rollouts, sync, training
     from capd.client.checkpoint import Checkpoint
-    from capd.client.daemon import Daemon, connect, launch
+    from capd.client.daemon import Daemon, connect
+    from capd.client.launching import launch
+    from capd.client.records import TaskRow
     from capd.client.session import Session
     from capd.core.answer import Answer
     from capd.core.grade import Grade, Part
@@ -47,7 +49,7 @@ if TYPE_CHECKING:
     from capd.environment.rows import RowTask
     from capd.environment.task import Task
 else:
-    __getattr__ = _lazy_names(
+    __getattr__, __dir__ = lazy_names(
         __name__,
         {
             "Answer": "capd.core.answer",
@@ -62,21 +64,18 @@ else:
             "Session": "capd.client.session",
             "TLS": "capd.core.tls",
             "Task": "capd.environment.task",
+            "TaskRow": "capd.client.records",
             "capabilities": "capd.capabilities",
             "connect": "capd.client.daemon",
             "evals": "capd.evals",
             "graders": "capd.graders",
             "harnesses": "capd.harnesses",
-            "launch": "capd.client.daemon",
+            "launch": "capd.client.launching",
             "rollouts": "capd.rollouts",
             "sync": "capd.sync",
             "training": "capd.training",
         },
     )
-
-    def __dir__() -> list[str]:
-        return __all__
-
 
 __all__ = [
     "TLS",
@@ -111,6 +110,7 @@ __all__ = [
     "SessionClosed",
     "Task",
     "TaskError",
+    "TaskRow",
     "Timeout",
     "Unauthenticated",
     "Unavailable",

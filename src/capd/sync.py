@@ -15,7 +15,6 @@ import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from typing import Any
 
-from capd.client import daemon as _daemon
 from capd.core import errors
 from capd.core.opening import Opening
 
@@ -126,14 +125,19 @@ def _iterate(items: AsyncIterator[Any]) -> Iterator[Any]:
         yield _wrap(item)
 
 
-launch = _blocking(_daemon.launch)
-connect = _blocking(_daemon.connect)
+connect: Callable[..., Any]
+launch: Callable[..., Any]
 evals: Any
 harnesses: Any
 rollouts: Any
 
 
 def __getattr__(name: str) -> Any:
-    if name not in ("evals", "harnesses", "rollouts"):
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return _Blocking(importlib.import_module(f"capd.{name}"))
+    value = getattr(importlib.import_module("capd"), name)
+    return _Blocking(value) if inspect.ismodule(value) else _blocking(value)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from capd.capabilities.robot.so101.motion import Arm
     from capd.capabilities.robot.so101.pair import sides
 else:
-    __getattr__ = lazy_names(
+    __getattr__, __dir__ = lazy_names(
         __name__,
         dict.fromkeys(__all__, f"{__name__}.kinematics")
         | {"Arm": f"{__name__}.motion", "sides": f"{__name__}.pair"},

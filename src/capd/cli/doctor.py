@@ -9,7 +9,7 @@ from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 
-from capd.client.daemon import launch
+from capd.client.launching import launch
 from capd.core import errors, plugins
 from capd.core.version import __version__
 

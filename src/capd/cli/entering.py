@@ -9,7 +9,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import NoReturn
 
 from capd.cli import flags
-from capd.client.daemon import connect, launch
+from capd.client.daemon import connect
+from capd.client.launching import launch
 from capd.client.session import Session
 from capd.core import errors, json_text
 

@@ -15,18 +15,20 @@ import socket
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias, TypeVar
 
 from google.protobuf.descriptor import ServiceDescriptor
 from google.protobuf.message import Message
 
 from capd.core import errors
 from capd.core.limits import Limits
-from capd.core.pane import Pane
 from capd.core.role import Role
 from capd.core.sandbox import Sandbox, SandboxNeeds
 from capd.core.saved import Saved
-from capd.core.vault import Vault
+
+if TYPE_CHECKING:
+    from capd.core.pane import Pane
+    from capd.core.vault import Vault
 
 Response = TypeVar("Response", bound=Message)
 
@@ -116,6 +118,12 @@ class Worker(Protocol):
         Raises `Crashed`, with how the process ended, if it dies. A cancelled request kills it.
         """
 
+    def send(self, message: bytes) -> None:
+        """The first half of a request that must outlive its caller."""
+
+    async def receive(self) -> bytes:
+        """The second half. If it is cancelled, the answer is left for the next."""
+
     @property
     def alive(self) -> bool: ...
 
@@ -142,7 +150,7 @@ class Host(Protocol):
         """Whether sandboxes have namespaces, and so a system and a /tmp of their own."""
 
     @property
-    def secrets(self) -> Vault:
+    def secrets(self) -> "Vault":
         """The environment's. Mask them in what an agent is told."""
 
     async def start_worker(self, name: str, main: Callable[[Any, socket.socket], None]) -> Worker:
@@ -204,7 +212,7 @@ class Service:
         """A stream to one of the capability's `endpoints`, for a tunnel."""
         raise NotImplementedError
 
-    async def glance(self) -> Sequence[Pane]:
+    async def glance(self) -> Sequence["Pane"]:
         """What a watcher sees now. It starts nothing, and changes nothing that a call could see."""
         return ()
 

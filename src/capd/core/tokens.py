@@ -3,7 +3,6 @@
 import codecs
 import os
 import re
-import secrets
 
 from capd.core.errors import InvalidArgument
 
@@ -13,7 +12,7 @@ _MOST_BYTES = 4 << 20
 
 
 def new_token() -> str:
-    return secrets.token_hex(24)
+    return os.urandom(24).hex()  # as `secrets` does, without loading hashlib and random
 
 
 def checked_token(token: str) -> str:

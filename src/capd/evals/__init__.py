@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from capd.core.lazy import lazy_names as _lazy_names
+from capd.core.lazy import lazy_names
 from capd.evals.folder import load
 from capd.evals.results import Episode, Run
 from capd.evals.runner import run
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from capd.evals.replaying import replay
     from capd.evals.tiers import ladder, pass_at_k
 else:
-    __getattr__ = _lazy_names(
+    __getattr__, __dir__ = lazy_names(
         __name__,
         {
             "check": "capd.evals.checking",

@@ -11,7 +11,8 @@ import re
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from capd.client.daemon import Daemon, connect, launch
+from capd.client.daemon import Daemon, connect
+from capd.client.launching import launch
 from capd.core import errors, plugins
 from capd.evals.plan import Source
 from capd.evals.web_urls import means_openenv

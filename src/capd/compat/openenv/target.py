@@ -8,7 +8,8 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
 
-from capd.client.daemon import Daemon, launch
+from capd.client.daemon import Daemon
+from capd.client.launching import launch
 from capd.compat.openenv.protocol import Refusal, openenv_token, require_extra
 from capd.core import errors, json_text
 
