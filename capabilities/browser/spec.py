@@ -1,7 +1,6 @@
 """The line that an author writes: `Browser()`."""
 
 import contextlib
-import importlib.util
 import logging
 import os
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -136,5 +135,4 @@ def _are_flags(args: object) -> bool:
 
 
 def _require_packages() -> None:
-    if not all(map(importlib.util.find_spec, _PACKAGES)):
-        raise errors.missing_extra("browser", "Browser()")
+    errors.require_extra("browser", "Browser()", *_PACKAGES)

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import functools
-import importlib.util
 import zlib
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
@@ -111,5 +110,4 @@ class Desktop(Capability):
 
 
 def _require_extra() -> None:
-    if not all(map(importlib.util.find_spec, ("isal", "mss", "numpy", "PIL", "simplejpeg"))):
-        raise errors.missing_extra("desktop", "Desktop()")
+    errors.require_extra("desktop", "Desktop()", "isal", "mss", "numpy", "PIL", "simplejpeg")

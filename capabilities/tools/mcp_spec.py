@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import importlib.util
 import os
 import re
 import socket
@@ -63,8 +62,7 @@ class Mcp(Capability):
         from capd.capabilities.tools.mcp_service import McpService, Mount
         from capd.core.shared_worker import SharedWorker
 
-        if importlib.util.find_spec("mcp") is None:
-            raise errors.missing_extra("mcp", "Mcp()")
+        errors.require_extra("mcp", "Mcp()", "mcp")
         command = self._command.SerializeToString() if self._command else b""
         if host.secrets.blot(command) != command:
             raise errors.BadEnvironment(

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import importlib.util
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from random import Random
@@ -158,8 +157,7 @@ async def _click(screen: Any, rng: Random) -> None:
 
 
 async def _add_robot(moves: Moves, session: Session, name: str) -> None:
-    if not importlib.util.find_spec("numpy"):
-        raise errors.missing_extra("robot", "The random agent")
+    errors.require_extra("robot", "The random agent", "numpy")
     from numpy.random import default_rng
 
     space = (await robot_of(session, name).spec()).action

@@ -9,6 +9,7 @@ from capd.capabilities.shell.files_client import Files
 from capd.capabilities.shell.wire import to_bytes
 from capd.core import errors
 from capd.core.limits import MIB
+from capd.core.wording import counted
 from capd.harnesses.shell import text
 
 _LARGEST_FILE = 8 * MIB
@@ -27,7 +28,7 @@ class EditTools:
         data = to_bytes("content", content)
         async with self._turn:
             await self._files.write(path, data)
-        return f"Wrote {text.counted(text.count_lines(data), 'line')} to {path}."
+        return f"Wrote {counted(text.count_lines(data), 'line')} to {path}."
 
     async def edit(
         self,
@@ -58,7 +59,7 @@ class EditTools:
             data = await self._files.read(path)
             if insert_line is None:
                 edited, at, count = _replace(data, old, new, replace_all)
-                done = f"Replaced {text.counted(count, 'occurrence')} in {path}"
+                done = f"Replaced {counted(count, 'occurrence')} in {path}"
             else:
                 edited, at = _insert(data, insert_line, new)
                 done = f"Inserted after line {insert_line} of {path}"
@@ -96,7 +97,7 @@ def _insert(data: bytes, after: int, new: bytes) -> tuple[bytes, int]:
     total = text.count_lines(data)
     if after > total:
         raise errors.InvalidArgument(
-            f"The file has {text.counted(total, 'line')}, so insert_line is from 0 to {total}."
+            f"The file has {counted(total, 'line')}, so insert_line is from 0 to {total}."
         )
     newline, new = (b"\r\n", _to_crlf(new)) if _is_crlf(data) else (b"\n", new)
     if data and after == total and not data.endswith(b"\n"):

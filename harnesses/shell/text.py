@@ -32,10 +32,6 @@ def count_lines(data: bytes) -> int:
     return data.count(b"\n") + (data[-1:] not in (b"", b"\n"))
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
 def clipped(text: str, most: int) -> str:
     if len(text) <= most:
         return text

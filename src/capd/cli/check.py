@@ -8,7 +8,8 @@ from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from capd.cli import flags
-from capd.cli.printing import count, printable, reserve_stdout, show
+from capd.cli.printing import printable, reserve_stdout, show
+from capd.core.wording import counted
 
 if TYPE_CHECKING:
     from capd.evals.checking import Finding, Report
@@ -97,7 +98,7 @@ def _text(report: "Report") -> str:
         more = f" and {len(tasks) - _NAMED} more" * (len(tasks) > _NAMED)
         lines.append(wrapped(f"{what} in {', '.join(tasks[:_NAMED])}{more}: {reason}", "    "))
     blocks += ["\n".join(lines)] if skipped else []
-    faults = count(len(report.findings), "fault") if report.findings else "No fault"
-    effort = f"{count(len(report.tasks), 'task')} of {printable(report.environment)}"
-    blocks.append(f"{faults} found in {effort}, in {count(report.sessions, 'session')}.")
+    faults = counted(len(report.findings), "fault") if report.findings else "No fault"
+    effort = f"{counted(len(report.tasks), 'task')} of {printable(report.environment)}"
+    blocks.append(f"{faults} found in {effort}, in {counted(report.sessions, 'session')}.")
     return "\n" + "\n\n".join(blocks)

@@ -6,8 +6,9 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from capd.cli.printing import columns, count, interval, number, printable
+from capd.cli.printing import columns, interval, number, printable
 from capd.client.operator import MAKE_ROOM
+from capd.core.wording import counted
 from capd.evals.results import Episode, Run
 from capd.evals.scores import Score
 
@@ -18,7 +19,7 @@ _ERRORS_SHOWN = 10
 def progress(run: Run) -> Iterator[Callable[[Episode], None]]:
     """Gives the function to call as each episode ends."""
     begin = f"Resuming, with {len(run.episodes)} graded:" if run.episodes else "Playing"
-    left = count(run.planned - len(run.episodes), "episode")
+    left = counted(run.planned - len(run.episodes), "episode")
     print(f"{begin} {left} into {_short_path(run)}", file=sys.stderr)
     seen: set[str] = set()
     with _bar(run) as advance:
@@ -62,7 +63,7 @@ def _bar(run: Run) -> Iterator[Callable[[Episode], None]]:
             else:
                 graded, total = graded + 1, total + episode.reward
             mean = number(total / graded if graded else None)
-            display.update(bar, advance=1, description=f"mean {mean}, {count(errors, 'error')}")
+            display.update(bar, advance=1, description=f"mean {mean}, {counted(errors, 'error')}")
 
         @contextlib.contextmanager
         def hidden() -> Iterator[None]:
@@ -104,9 +105,9 @@ def _notes(run: Run) -> Iterator[str]:
         cause = mistake.stop_detail or mistake.answer  # an agent may report its own
         yield f"First mistake: {mistake.id}: {printable(cause):.400}"
     if judged := sum(episode.graded_by == "operator" for episode in graded):
-        yield f"Graded by an operator: {count(judged, 'episode')}"
+        yield f"Graded by an operator: {counted(judged, 'episode')}"
     if replayed := sum(episode.replays > 0 for episode in run.episodes):
-        yield f"Played again after losing a daemon: {count(replayed, 'episode')}"
+        yield f"Played again after losing a daemon: {counted(replayed, 'episode')}"
     read = sum(episode.input_tokens for episode in run.episodes)
     written = sum(episode.output_tokens for episode in run.episodes)
     if read or written:

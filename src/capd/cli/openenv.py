@@ -5,6 +5,7 @@ import asyncio
 import sys
 
 from capd.cli import flags
+from capd.core import errors
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,9 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from capd.compat.openenv.protocol import require_extra
-
-    require_extra("starlette", "uvicorn", "websockets")
+    errors.require_extra("openenv", "OpenEnv", "starlette", "uvicorn", "websockets")
     from capd.compat.openenv.server import serve
 
     def announce(url: str) -> None:

@@ -21,10 +21,6 @@ def interval(ends: Sequence[float] | None) -> str:
     return " to ".join(map(number, ends)) if ends else "-"
 
 
-def count(how_many: int, noun: str) -> str:
-    return f"{how_many} {noun}{'' if how_many == 1 else 's'}"
-
-
 def columns(
     rows: Sequence[Sequence[str]], gap: str = "  ", align: Callable[[str, int], str] = str.rjust
 ) -> list[str]:

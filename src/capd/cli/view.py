@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import importlib.util
 import sys
 from pathlib import Path
 
@@ -27,8 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    if not all(map(importlib.util.find_spec, ("numpy", "starlette", "uvicorn"))):
-        raise errors.missing_extra("view", "The viewer")
+    errors.require_extra("view", "The viewer", "numpy", "starlette", "uvicorn")
     if args.out and not args.export:
         raise errors.InvalidArgument("--out names the file for --export EPISODE. Give both.")
     if not 0 <= args.port < 1 << 16:

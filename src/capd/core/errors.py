@@ -196,3 +196,11 @@ def missing_extra(extra: str, needed_for: str) -> Unsupported:
     return Unsupported(
         f"{needed_for} needs the {extra!r} extra, capd[{extra}]. Install it: {install_line(extra)}"
     )
+
+
+def require_extra(extra: str, needed_for: str, *modules: str) -> None:
+    """Raises `missing_extra` unless the modules are installed. It imports none of them."""
+    from importlib.util import find_spec
+
+    if not all(map(find_spec, modules)):
+        raise missing_extra(extra, needed_for)

@@ -90,6 +90,11 @@ class TraceFile:
         return {"$blob": name, "size": len(data)}
 
 
+def method_of(call: Mapping[str, Any]) -> str:
+    """A call's RPC, without its service."""
+    return str(call["method"]).rpartition(".")[2]
+
+
 def read(folder: Path, episode_id: str) -> Iterator[dict[str, Any]]:
     def restore(value: dict[str, Any]) -> Any:
         if "$base64" in value:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from capd.evals.traces import method_of
 from capd.viewer.content import Content, Json, brief, fields_text, text_of
 from capd.viewer.stored import Blob, Line
 
@@ -21,10 +22,6 @@ class _Words:
     blocks: list[Json] = field(default_factory=list)
     badges: list[str] = field(default_factory=list)
     failed: bool = False
-
-
-def method_of(call: Line) -> str:
-    return str(call["method"]).rpartition(".")[2]
 
 
 def is_tool(call: Line) -> bool:

@@ -9,6 +9,7 @@ from capd.client.trace import TraceEvent
 from capd.client.transport import ServiceLink
 from capd.core import errors
 from capd.core.metadata import Envelope
+from capd.evals.traces import method_of
 from capd.protos import (  # noqa: F401 - a trace's calls are read by their services' descriptors
     app_pb2,
     browser_pb2,
@@ -19,7 +20,6 @@ from capd.protos import (  # noqa: F401 - a trace's calls are read by their serv
 )
 from capd.protos import watch_pb2 as pb
 from capd.viewer import conversation, pictures, timeline
-from capd.viewer.calls import method_of
 from capd.viewer.content import Content, Json, brief, without_escapes
 
 _SECONDS = 10

@@ -8,8 +8,9 @@ import numpy as np
 from capd.capabilities.robot import values
 from capd.core import errors
 from capd.evals.robot import recording
+from capd.evals.traces import method_of
 from capd.protos import robot_pb2 as pb
-from capd.viewer.calls import MOVES, method_of
+from capd.viewer.calls import MOVES
 from capd.viewer.content import Json
 from capd.viewer.stored import Line, with_blobs
 from capd.viewer.timeline import ODD_SHAPES

@@ -13,8 +13,8 @@ from typing import TypeAlias
 
 from capd.capabilities.screen.views import View
 from capd.core import errors
+from capd.evals.traces import method_of
 from capd.protos import screen_pb2 as pb
-from capd.viewer.calls import method_of
 from capd.viewer.content import Json
 from capd.viewer.stored import Line
 

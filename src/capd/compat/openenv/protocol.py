@@ -1,10 +1,8 @@
 """What both directions share: OpenEnv's error codes, and the token."""
 
 import enum
-import importlib.util
 import os
 
-from capd.core import errors
 from capd.core.limits import MIB
 from capd.core.tokens import checked_token
 
@@ -34,8 +32,3 @@ def openenv_token() -> str | None:
     """Never the daemon's token, which must not go to someone else's server."""
     token = os.environ.get(TOKEN_VARIABLE)
     return checked_token(token) if token else None
-
-
-def require_extra(*modules: str) -> None:
-    if not all(map(importlib.util.find_spec, modules)):
-        raise errors.missing_extra("openenv", "OpenEnv")

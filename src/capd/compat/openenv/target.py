@@ -10,7 +10,7 @@ from typing import Any
 
 from capd.client.daemon import Daemon
 from capd.client.launching import launch
-from capd.compat.openenv.protocol import Refusal, openenv_token, require_extra
+from capd.compat.openenv.protocol import Refusal, openenv_token
 from capd.core import errors, json_text
 
 _CHECK_SECONDS = 120.0
@@ -35,7 +35,7 @@ async def open_target(url: str, *, token: str | None = None) -> AsyncIterator[Da
 
 
 async def _examine(url: str) -> dict[str, Any]:
-    require_extra("websockets")
+    errors.require_extra("openenv", "OpenEnv", "websockets")
     from capd.compat.openenv.remote import Line, Remote
 
     remote = Remote.at(url, openenv_token())

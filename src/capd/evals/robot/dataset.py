@@ -25,7 +25,7 @@ async def export_lerobot(
 
     `out` must not exist, or be empty. It appears whole or not at all.
     """
-    mp4.require("av", "pyarrow", needed_for="A LeRobot dataset")
+    errors.require_extra("recording", "A LeRobot dataset", "av", "pyarrow")
     from capd.evals.robot.lerobot_format import Writer
 
     folder = Path(out).expanduser().absolute()

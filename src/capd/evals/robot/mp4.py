@@ -1,7 +1,6 @@
 """Frames into an H.264 file. The methods block."""
 
 import asyncio
-import importlib.util
 from collections.abc import Callable
 from fractions import Fraction
 from pathlib import Path
@@ -9,13 +8,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-from capd.core import errors
-
-
-def require(*packages: str, needed_for: str) -> None:
-    if not all(importlib.util.find_spec(package) for package in packages):
-        raise errors.missing_extra("recording", needed_for)
 
 
 def pixel_format(height: int, width: int) -> str:

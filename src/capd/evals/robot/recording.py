@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 from capd.capabilities.robot import values
 from capd.core import errors
 from capd.core.role import Role
+from capd.evals.traces import method_of
 from capd.protos import robot_pb2 as pb
 
 _Line: TypeAlias = Mapping[str, Any]
@@ -34,7 +35,7 @@ def read(trace: Iterable[_Line], robot: str, set_up_steps: int) -> Recording:
     motions, final_state = _agents_turn(trace, robot)
     late = 0
     for line in _as_played(motions):
-        sent = _actions(_method(line), _as_fields(line["requests"][0]))
+        sent = _actions(method_of(line), _as_fields(line["requests"][0]))
         if line["error"]:
             interrupted += sent
             continue
@@ -59,15 +60,15 @@ def _agents_turn(trace: Iterable[_Line], robot: str) -> tuple[list[_Line], _Line
             raise errors.WrongState(f"its trace is incomplete ({line['error']})")
         if line["type"] != "call" or line["capability"] != robot:
             continue
-        moves = _method(line) in ("Step", "Play")
+        moves = method_of(line) in ("Step", "Play")
         if line["role"] == Role.AGENT or line["in_tool"]:
             if moves and (line["error"] or {}).get("kind") not in _REFUSALS:
                 if line["cut"]:
                     raise errors.WrongState("its trace was cut short, by Limits(trace_bytes=)")
                 motions.append(line)
-        elif motions and _method(line) == "State" and line["responses"]:
+        elif motions and method_of(line) == "State" and line["responses"]:
             return motions, line["responses"][0]
-        elif motions and (moves or _method(line) == "Reset"):
+        elif motions and (moves or method_of(line) == "Reset"):
             break
     return motions, {}
 
@@ -78,10 +79,6 @@ def _as_played(motions: list[_Line]) -> list[_Line]:
     in_turn = iter(sorted(answered, key=lambda line: line["responses"][0].get("first_step", 0)))
     begun = sorted(motions, key=lambda line: line["time"])
     return [line if line["error"] else next(in_turn) for line in begun]
-
-
-def _method(line: _Line) -> str:
-    return str(line["method"]).rpartition(".")[2]
 
 
 def _actions(method: str, request: dict[str, Any]) -> list[Any]:

@@ -28,7 +28,7 @@ async def render_video(
     replayer: Replayer, episode: Episode, *, cameras: Iterable[str] | None = None
 ) -> Path:
     """Writes videos/ID.mp4 in the run's folder, at the robot's own speed."""
-    mp4.require("av", needed_for="A video")
+    errors.require_extra("recording", "A video", "av")
     path = video_path(replayer.run.folder, episode)
     draft = path.with_name(f".{path.name}.tmp")
     async with replayer.open(episode) as replay:
