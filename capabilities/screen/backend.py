@@ -63,7 +63,7 @@ class ScreenBackend(Protocol):
         """Waits until what earlier input caused is on the screen: at once, if it already is."""
 
     async def capture(self, shot: Shot) -> Frame | Image:
-        """The whole screen, with the pointer if `shot` asks for it.
+        """The whole screen, whose `size` has just been asked, with the pointer if `shot` wants it.
 
         An `Image` that is just what `shot` wants is passed on as it is. Anything else is cropped,
         scaled and encoded for it.

@@ -8,7 +8,7 @@ import numpy as np
 from isal import isal_zlib
 from numpy.typing import NDArray
 
-_BAND_PIXELS = 1 << 16  # at a time: they stay in the cache, and need no fresh pages
+_BAND_PIXELS = 1 << 17  # at a time: more leave the cache, and fewer pass the GIL around too often
 _UP = 2  # the filter that gives each row as its difference from the one above
 _ZLIB_HEADER, _LAST_BLOCK = b"\x78\x01", b"\x03\x00"
 _ADLER_BASE = 65521
@@ -43,7 +43,7 @@ def encode(pixels: NDArray[np.uint8]) -> bytes:
 
 def _deflated(pixels: NDArray[np.uint8], start: int, stop: int) -> _Piece:
     _, width, depth = pixels.shape
-    line, most = 1 + 3 * width, _BAND_PIXELS // width
+    line, most = 1 + 3 * width, max(1, min(stop - start, _BAND_PIXELS // width))
     # Each has a byte to spare for the words below.
     before = np.empty(1 + most * width * depth, np.uint8)
     after = np.empty(most * line + 1, np.uint8)
@@ -56,19 +56,19 @@ def _deflated(pixels: NDArray[np.uint8], start: int, stop: int) -> _Piece:
         # byte early is ?BGR, which reversed is RGB?, and the next word overwrites its last byte.
         source = np.ndarray((most, width), "<u4", before)
         target = np.ndarray((most, width), ">u4", after, 1, (line, 3))
-    deflater = isal_zlib.compressobj(1, wbits=-isal_zlib.MAX_WBITS)
-    blocks, adler = [], 1
+    deflater = isal_zlib.compressobj(1)
+    blocks = []
     for top in range(start, stop, most):
-        band = pixels[top : min(top + most, stop)]
-        count = len(band)
-        np.subtract(band[0], pixels[top - 1] if top else 0, out=differences[0])
-        np.subtract(band[1:], band[:-1], out=differences[1:count])
+        count, first = min(most, stop - top), int(top == 0)  # the first row has none above it
+        differences[:first] = pixels[:first]
+        band = pixels[top + first - 1 : top + count]
+        np.subtract(band[1:], band[:-1], out=differences[first:count])
         target[:count] = source[:count]
         rows[:, 0] = _UP
         blocks.append(deflater.compress(rows[:count].data))
-        adler = isal_zlib.adler32(rows[:count].data, adler)
     blocks.append(deflater.flush(isal_zlib.Z_SYNC_FLUSH))
-    return _Piece(b"".join(blocks), adler, (stop - start) * line)
+    adler = int.from_bytes(deflater.flush()[-4:])  # what ends the stream, which we end ourselves
+    return _Piece(b"".join(blocks)[len(_ZLIB_HEADER) :], adler, (stop - start) * line)
 
 
 def _checksum(first: _Piece, second: _Piece) -> bytes:

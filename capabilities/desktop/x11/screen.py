@@ -31,6 +31,7 @@ class XScreen:
         self.clipboard = Clipboard(x, self.windows)
         self._grab = grab
         self._xtest = xtest
+        self._size = (0, 0)
 
     @classmethod
     async def open(cls, x: Connection, grab: Grab, cookie: bytes = b"") -> Self:
@@ -49,7 +50,8 @@ class XScreen:
         width, height = await self.windows.size(self.x.root)
         if not views.fits(width, height):
             raise self.x.close(f"has a screen of {width} x {height}, which is beyond the limits")
-        return width, height
+        self._size = width, height
+        return self._size
 
     async def position(self) -> tuple[int, int]:
         x, y = (await self._pointer()).read("hh", 16)
@@ -85,7 +87,7 @@ class XScreen:
         await self.settling.settle()
 
     async def capture(self, shot: Shot) -> Frame:
-        frame = await self._grab(*await self.size())
+        frame = await self._grab(*self._size)
         return await capture.with_pointer(self.x, frame) if shot.pointer else frame
 
     async def _pointer(self) -> Packet:
