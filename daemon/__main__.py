@@ -6,7 +6,8 @@ import socket
 import sys
 
 from capd.core import errors
-from capd.daemon.serving import Settings, serve
+from capd.daemon.serving import serve
+from capd.daemon.settings import Settings
 
 
 def main() -> int:

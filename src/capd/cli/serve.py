@@ -4,7 +4,8 @@ import argparse
 
 from capd.cli import flags
 from capd.core.tokens import TOKEN_VARIABLE, given_token, new_token
-from capd.daemon.serving import Settings, serve
+from capd.daemon.serving import serve
+from capd.daemon.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
