@@ -1,79 +1,90 @@
-"""`python -m benchmarks`: measures the rows, and prints the table."""
+"""`python -m benchmarks`: measures the rows, prints the tables, and writes docs/performance.md."""
 
 import argparse
-import os
 import signal
 import sys
-import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
+from pathlib import Path
 
-from benchmarks import installing, processes, report, running
-from benchmarks.products import Product, all_products
-from benchmarks.results import Failure, Results
-from benchmarks.rows import MIB, ROWS, Row
+from benchmarks import page, tables
+from benchmarks.installing import FOLDER, ROOT
+from benchmarks.products import all_products
+from benchmarks.record import Record
+from benchmarks.results import Failure, Results, check
+from benchmarks.rows import ROWS
+from benchmarks.running import Runner
 
 
 def main() -> int:
-    products = all_products()
-    parser = argparse.ArgumentParser(
-        prog="python -m benchmarks",
-        description="Measures capd beside its peers.",
-        epilog=f"Rows: {', '.join(ROWS)}. Products: {', '.join(products)}.",
-    )
-    parser.add_argument("--only", metavar="ROW,...", type=_some_of(ROWS), help="these rows")
-    parser.add_argument(
-        "--products", metavar="NAME,...", type=_some_of(products), help="these products"
-    )
-    parser.add_argument("--write", action="store_true", help="rewrite docs/performance.md's table")
-    args = parser.parse_args()
-    if args.write and (args.only or args.products):
-        parser.error("--write records one whole run, so it takes neither --only nor --products")
-    if sys.platform != "linux":
-        parser.error("the benchmarks need Linux")
-
-    rows = [ROWS[key] for key in args.only or ROWS]
-    if os.geteuid() != 0 and not args.only:
-        reason = "only root may read the memory of capd's sandboxes"
-        if args.write:
-            parser.error(f"--write records one whole run, and {reason}")
-        print(f"Leaving out the memory rows: {reason}.", file=sys.stderr)
-        rows = [row for row in rows if row.unit is not MIB]
-    chosen = [products[name] for name in args.products or products]
-    chosen = [product for product in chosen if any(product.has(row.adapter) for row in rows)]
-    if not chosen:
-        parser.error("none of these products does the work of these rows")
-
+    args = _arguments()
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     try:
-        machine = report.machine()
-        page = f"{report.table(rows, chosen, _measure(rows, chosen))}\n\n{machine}"
-        print(page)
-        if args.write:
-            report.write(page)
-    except Failure as failure:
+        if args.rewrite:
+            record = Record.load(args.samples)
+            check(not (lacking := _lacking(record)), f"{args.samples} lacks the rows {lacking}.")
+            page.write(record, args.page)
+            return 0
+        results = _measure(args)
+    except (Failure, OSError) as failure:
         print(f"error: {failure}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
-    return 0
+    if failed := [key for key, measured in results.items() if not all(measured.values())]:
+        again = f"--only {','.join(failed)}"
+        print(f"error: Some measurements failed. To take them again: {again}", file=sys.stderr)
+    return 1 if failed else 0
 
 
-def _measure(rows: Sequence[Row], products: Sequence[Product]) -> Results:
-    processes.adopt_orphans()
-    pythons = {product.name: installing.python_for(product) for product in products}
+def _measure(args: argparse.Namespace) -> Results:
+    """A row is kept whole or not at all, so that its ratios come from one run."""
+    keep = not (args.quick or args.products)
+    rows = [ROWS[key] for key in args.only or ROWS]
+    products = [p for p in all_products().values() if p.name in (args.products or [p.name])]
+    check(
+        any(product.does(row) for product in products for row in rows),
+        "None of these products does the work of these rows.",
+    )
+    runner = Runner(rows, products, quick=args.quick)
+    earlier = keep and args.only and args.samples.exists()
+    record = Record.load(args.samples) if earlier else Record.begin()
     results: Results = {}
     for row in rows:
-        # One row's products run back to back, so that they meet the machine in the same state.
-        for product in products:
-            if product.has(row.adapter):
-                started = time.monotonic()
-                series = running.measure(row, product, pythons[product.name])
-                results.setdefault(row.key, {})[product.name] = series
-                took = time.monotonic() - started
-                figures = report.cell(row, series)
-                print(f"[{took:3.0f} s] {row.key}, {product.name}: {figures}", file=sys.stderr)
+        results[row.key] = record.results[row.key] = runner.measure(row)
+        if keep:
+            record.save(args.samples)
+    print(tables.details(results), tables.summary(results), sep="\n\n")
+    if keep and not _lacking(record):
+        page.write(record, args.page)
+        print(f"Wrote {args.page} and its chart.", file=sys.stderr)
     return results
+
+
+def _lacking(record: Record) -> str:
+    return ",".join(key for key in ROWS if key not in record.results)
+
+
+def _arguments() -> argparse.Namespace:
+    products = all_products()
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description="Measures capd, its peers and the floors, and writes the results' page.",
+        epilog=f"Rows: {', '.join(ROWS)}. Products: {', '.join(products)}.",
+    )
+    add = parser.add_argument
+    add("--only", metavar="ROW,...", type=_some_of(ROWS), help="these rows; the others are kept")
+    add("--products", metavar="NAME,...", type=_some_of(products), help="these; saves nothing")
+    add("--quick", action="store_true", help="a few samples, to see that it works; saves nothing")
+    add("--rewrite", action="store_true", help="only write the page, from the saved samples")
+    add("--samples", metavar="FILE", type=Path, default=FOLDER / "samples.json", help="raw samples")
+    add("--page", metavar="FILE", type=Path, default=ROOT / "docs/performance.md", help="results")
+    args = parser.parse_args()
+    if args.rewrite and (args.only or args.products or args.quick):
+        parser.error("--rewrite measures nothing, so it takes no --only, --products or --quick")
+    if sys.platform != "linux":
+        parser.error("the benchmarks need Linux")
+    return args
 
 
 def _some_of(known: Iterable[str]) -> Callable[[str], list[str]]:

@@ -11,6 +11,7 @@ from benchmarks.products import Product
 from benchmarks.results import Failure, check
 
 ROOT = Path(__file__).resolve().parent.parent
+FOLDER = ROOT / ".venv-bench"
 PYTHON_VERSION = "3.12"
 
 _UV = Path(sys.executable).with_name("uv")
@@ -24,7 +25,7 @@ def python_for(product: Product) -> Path:
             shutil.which(program),
             f"{product.name} needs {program}. Install it: sudo apt-get install {package}",
         )
-    folder = ROOT / ".venv-bench" / product.name
+    folder = FOLDER / product.name
     python, stamp = folder / "bin" / "python", folder / "installed"
     requirements = (*product.requirements, *_WORKLOADS_NEED)
     recipe = [PYTHON_VERSION, *requirements, *((ROOT / f).read_text() for f in product.built_from)]

@@ -1,9 +1,10 @@
-"""Starting, weighing and ending the processes that descend from this one."""
+"""Starting and ending the processes that descend from this one."""
 
 import asyncio
 import contextlib
 import ctypes
 import os
+import socket
 import sys
 from collections.abc import AsyncIterator
 
@@ -13,7 +14,7 @@ from benchmarks.results import Failure, check
 
 _PR_SET_CHILD_SUBREAPER = 36
 _GRACE_SECONDS = 2
-_PORT_LINE = "listening on port "
+_POLL_SECONDS = 0.005
 
 
 def adopt_orphans() -> None:
@@ -33,23 +34,6 @@ def end_descendants() -> list[str]:
     return killed
 
 
-def memory(*, with_this_process: bool) -> int:
-    """The descendants' proportional set size in bytes, in which a shared page counts once."""
-    this = psutil.Process()
-    total = this.memory_full_info().pss if with_this_process else 0
-    for process in this.children(recursive=True):
-        try:
-            total += process.memory_full_info().pss
-        except psutil.NoSuchProcess:
-            continue
-        except psutil.AccessDenied:
-            raise Failure(
-                f"Only root may read the memory of {process.name()}. Run the benchmarks as root, "
-                "or leave this row out with --only."
-            ) from None
-    return int(total)
-
-
 @contextlib.asynccontextmanager
 async def python(
     *args: str, stdout: int | None = None
@@ -66,13 +50,20 @@ async def python(
 
 @contextlib.asynccontextmanager
 async def server(module: str, *args: str) -> AsyncIterator[int]:
-    """Runs a module that calls `announce`, and gives its port."""
-    async with python("-m", module, *args, stdout=asyncio.subprocess.PIPE) as process:
-        assert process.stdout
-        while not (line := (await process.stdout.readline()).decode()).startswith(_PORT_LINE):
-            check(line, f"{module} ended before it listened.")
-        yield int(line.removeprefix(_PORT_LINE))
+    """Runs a module whose last arguments are `--port N`, and gives N once it listens."""
+    port = free_port()
+    async with python("-m", module, *args, "--port", str(port)) as process:
+        while not _listening(port):
+            check(process.returncode is None, f"{module} ended before it listened.")
+            await asyncio.sleep(_POLL_SECONDS)
+        yield port
 
 
-def announce(port: int) -> None:
-    print(f"{_PORT_LINE}{port}", flush=True)
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def _listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

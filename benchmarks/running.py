@@ -1,18 +1,22 @@
-"""Takes one measurement in a fresh process. `benchmarks.workloads.__main__` is the other end."""
+"""Takes each measurement in a fresh process. `benchmarks.workloads.__main__` is the other end."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks import processes
-from benchmarks.installing import ROOT
+from benchmarks import installing, processes
+from benchmarks.figures import Figure
 from benchmarks.products import Product
 from benchmarks.results import Failure, Series
 from benchmarks.rows import Row
+from benchmarks.workloads.sampling import QUICK_VARIABLE
 
-_SECONDS = 300
+_SECONDS = 180
 _LOG_TAIL = 6000
 _NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
@@ -29,7 +33,43 @@ _NO_TELEMETRY = {
 }
 
 
-def measure(row: Row, product: Product, python: Path) -> Series:
+class Runner:
+    """A product that cannot be installed, or that fails in a row, costs only its own figures."""
+
+    def __init__(self, rows: Sequence[Row], products: Sequence[Product], *, quick: bool) -> None:
+        self._products = [product for product in products if any(map(product.does, rows))]
+        self._quick = quick
+        self._pythons: dict[str, Path] = {}
+        processes.adopt_orphans()
+        for product in self._products:
+            try:
+                self._pythons[product.name] = installing.python_for(product)
+            except Failure as failure:
+                _say(f"error: {failure}")
+
+    def measure(self, row: Row) -> dict[str, Series]:
+        """The products run back to back, so that they meet the machine in the same state."""
+        if row.needs_root and os.geteuid() != 0:
+            _say(f"Leaving out {row.key}: only root may read the memory of capd's sandboxes.")
+            return {}
+        return {p.name: self._series(row, p) for p in self._products if p.does(row)}
+
+    def _series(self, row: Row, product: Product) -> Series:
+        if not (python := self._pythons.get(product.name)):
+            return {}
+        started = time.monotonic()
+        try:
+            series = _run(row, product, python, self._quick)
+        except Failure as failure:
+            _say(f"error: {failure}")
+            return {}
+        figures = (Figure(row, product.name, *setting) for setting in series.items())
+        said = "; ".join(f"{figure.label}: {figure.text}" for figure in figures)
+        _say(f"[{time.monotonic() - started:3.0f} s] {row.key}: {said}")
+        return series
+
+
+def _run(row: Row, product: Product, python: Path, quick: bool) -> Series:
     with tempfile.TemporaryDirectory(prefix="bench-") as name:
         folder = Path(name)
         log, result = folder / "log", folder / "result.json"
@@ -40,7 +80,7 @@ def measure(row: Row, product: Product, python: Path) -> Series:
                 subprocess.run(
                     [python, "-m", "benchmarks.workloads", workload, adapter, result],
                     cwd=_made(folder / "work"),
-                    env=_variables(folder, python),
+                    env=_variables(folder, python) | ({QUICK_VARIABLE: "1"} if quick else {}),
                     stdin=subprocess.DEVNULL,
                     stdout=output,
                     stderr=output,
@@ -53,7 +93,7 @@ def measure(row: Row, product: Product, python: Path) -> Series:
             raise Failure(f"{product.name} {how} on {row.key}. Its output ends:\n{said}") from None
         finally:
             if left := processes.end_descendants():
-                print(f"Ended what {product.name} left: {', '.join(left)}", file=sys.stderr)
+                _say(f"Ended what {product.name} left: {', '.join(left)}")
         series: Series = json.loads(result.read_text())
         return series
 
@@ -65,7 +105,7 @@ def _variables(folder: Path, python: Path) -> dict[str, str]:
         "TMPDIR": str(_made(folder / "tmp")),
         "PATH": f"{python.parent}:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
         "LANG": "C.UTF-8",
-        "PYTHONPATH": str(ROOT),
+        "PYTHONPATH": str(installing.ROOT),
         **_NO_TELEMETRY,
     }
 
@@ -73,3 +113,7 @@ def _variables(folder: Path, python: Path) -> dict[str, str]:
 def _made(folder: Path) -> Path:
     folder.mkdir()
     return folder
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr)

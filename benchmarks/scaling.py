@@ -16,7 +16,7 @@ from collections import Counter
 import psutil
 
 import capd
-from benchmarks import loopback_only, processes
+from benchmarks import loopback_only, memory
 from benchmarks.products.capd.launching import ENVIRONMENTS
 from benchmarks.results import check
 
@@ -127,7 +127,7 @@ def _part_of(process: psutil.Process) -> str:
 def _holdings(daemon: capd.Daemon) -> dict[str, float]:
     everything = list(psutil.process_iter())
     return {
-        "MiB": processes.memory(with_this_process=True) / 2**20,
+        "MiB": memory.proportional(with_this_process=True) / 2**20,
         "processes": len(everything),
         "descriptors in the daemon": psutil.Process(daemon.pid).num_fds(),
         "descriptors in the caller": psutil.Process().num_fds(),

@@ -1,99 +1,101 @@
-"""What capd must reach. A target is a ratio within one run, wherever a peer does the same work."""
+"""What capd must reach. A target is a ratio within one run, wherever there is a thing to match."""
 
-import statistics
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import median
+from typing import NamedTuple
 
-from benchmarks.results import AS_SHIPPED, Results, Series
+from benchmarks.results import BARE_PHYSICS, CAPD, FLOOR, Results
+from benchmarks.units import MIB, MS, Unit, ratio_text
 
-BARE_PHYSICS = "bare physics"
-SINGLE_STEPS = "single steps"
-LOCAL = "local"
-ONE_SESSION = "one session"
-EMPTY = "an empty session"
+
+class Verdict(NamedTuple):
+    reached: str
+    met: bool
 
 
 @dataclass(frozen=True)
 class Target:
     text: str
-    met: Callable[[Results, str], bool]
-    """Judges the row with that key. Raises `KeyError` if the run lacks a figure that it needs."""
+    judge: Callable[[Sequence[float], Results, str], Verdict | None]
+    """Judges capd's samples in the row with that key. None if the run lacks what they face."""
 
 
-def ours(results: Results, row: str) -> float:
-    return statistics.median(results[row]["capd"][AS_SHIPPED])
+@dataclass(frozen=True)
+class Reference:
+    """What capd is compared with."""
+
+    name: str
+    medians: Callable[[Results, str], list[float]]
+    """One for each of its settings in the row with that key. The best counts."""
 
 
-def best(series: Series, *, higher_is_better: bool = False) -> float:
-    """A peer's median at its best setting."""
-    return (max if higher_is_better else min)(map(statistics.median, series.values()))
-
-
-def at_most(share: float, peer: str) -> Target:
-    return Target(
-        f"at most {ratio_text(share)} {peer}",
-        lambda results, row: ours(results, row) <= share * best(results[row][peer]),
+def peer(product: str, name: str = "") -> Reference:
+    return Reference(
+        name or product,
+        lambda results, row: [median(s) for s in results.get(row, {}).get(product, {}).values()],
     )
 
 
-def at_least(times: float, peer: str) -> Target:
-    return Target(
-        f"at least {ratio_text(times)} {peer}",
-        lambda results, row: (
-            ours(results, row) >= times * best(results[row][peer], higher_is_better=True)
-        ),
-    )
+def own(setting: str, name: str = "") -> Reference:
+    return Reference(name or setting, lambda results, row: [median(results[row][CAPD][setting])])
 
 
-def at_most_of_fastest(share: float) -> Target:
-    def met(results: Results, row: str) -> bool:
-        peers = [best(series) for name, series in results[row].items() if name != "capd"]
-        if not peers:
-            raise KeyError(row)
-        return ours(results, row) <= share * min(peers)
-
-    return Target(f"at most {ratio_text(share)} the fastest peer", met)
+def _every_peer(results: Results, row: str) -> list[float]:
+    """If one of them failed, the best is unknown."""
+    peers = [series for name, series in results[row].items() if name not in (CAPD, FLOOR)]
+    return [median(s) for series in peers for s in series.values()] if all(peers) else []
 
 
-def at_least_own(times: float, setting: str) -> Target:
-    return Target(
-        f"at least {ratio_text(times)} {setting}",
-        lambda results, row: (
-            ours(results, row) >= times * statistics.median(results[row]["capd"][setting])
-        ),
-    )
+BEST_PEER = Reference("the best peer", _every_peer)
 
 
-def at_most_own(times: float, setting: str) -> Target:
-    return Target(
-        f"at most {ratio_text(times)} {setting}",
-        lambda results, row: (
-            ours(results, row) <= times * statistics.median(results[row]["capd"][setting])
-        ),
-    )
+def at_most(share: float, reference: Reference) -> Target:
+    return _by_ratio(f"at most {ratio_text(share)}", reference, min, lambda ratio: ratio <= share)
 
 
-def at_most_mib(limit: float) -> Target:
-    return Target(f"at most {limit} MiB", lambda results, row: ours(results, row) <= limit * 2**20)
+def at_least(times: float, reference: Reference) -> Target:
+    return _by_ratio(f"at least {ratio_text(times)}", reference, max, lambda ratio: ratio >= times)
 
 
-def within_ms(limit: float, share: float = 1.0) -> Target:
-    def met(results: Results, row: str) -> bool:
-        samples = results[row]["capd"][AS_SHIPPED]
-        return sum(sample <= limit / 1000 for sample in samples) >= share * len(samples)
+def _by_ratio(
+    bound: str,
+    reference: Reference,
+    best: Callable[[list[float]], float],
+    holds: Callable[[float], bool],
+) -> Target:
+    def judge(samples: Sequence[float], results: Results, row: str) -> Verdict | None:
+        if not (theirs := reference.medians(results, row)):
+            return None
+        ratio = median(samples) / best(theirs)
+        return Verdict(ratio_text(ratio).removesuffix(" of"), holds(ratio))
 
-    return Target(f"{'all' if share == 1 else format(share, '.0%')} within {limit} ms", met)
+    return Target(f"{bound} {reference.name}", judge)
 
 
-def at_most_plus_physics(share: float, peer: str, peer_row: str) -> Target:
-    def met(results: Results, row: str) -> bool:
-        physics = statistics.median(results[row]["capd"][BARE_PHYSICS])
-        return ours(results, row) <= share * best(results[peer_row][peer]) + physics
+def at_most_above(mib: float, reference: Reference) -> Target:
+    def judge(samples: Sequence[float], results: Results, row: str) -> Verdict:
+        more = median(samples) - min(reference.medians(results, row))
+        return Verdict(f"{MIB.text(more)} more", more <= mib * MIB.size)
 
-    return Target(f"at most {ratio_text(share)} {peer}'s echo, plus the physics", met)
+    return Target(f"at most {mib} MiB more than {reference.name}", judge)
 
 
-def ratio_text(ratio: float) -> str:
-    if ratio < 0.5:
-        return f"1/{round(1 / ratio, 1 if ratio > 0.1 else None):g} of"
-    return f"{round(ratio, 2 if ratio < 10 else None):g} times"
+def within(limit: float, unit: Unit = MS, *, share: float = 1.0) -> Target:
+    """That share of the samples is no larger."""
+
+    def judge(samples: Sequence[float], results: Results, row: str) -> Verdict:
+        largest = sorted(samples)[math.ceil(share * len(samples)) - 1]
+        return Verdict(unit.text(largest), largest <= limit * unit.size)
+
+    return Target(f"{'' if share == 1 else f'{share:.0%} '}within {limit:,} {unit.symbol}", judge)
+
+
+def at_most_plus_physics(share: float, echo: Reference, echo_row: str) -> Target:
+    def judge(samples: Sequence[float], results: Results, row: str) -> Verdict | None:
+        physics = median(results[row][CAPD][BARE_PHYSICS])
+        return alone.judge([sample - physics for sample in samples], results, echo_row)
+
+    alone = at_most(share, echo)
+    return Target(f"{alone.text}, plus the physics", judge)

@@ -11,6 +11,9 @@ import pkgutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from benchmarks.results import CAPD, FLOOR
+from benchmarks.rows import Row
+
 
 @dataclass(frozen=True, kw_only=True)
 class Product:
@@ -31,12 +34,14 @@ class Product:
     def title(self) -> str:
         return f"{self.name} {self.version}".strip()
 
-    def has(self, adapter: str) -> bool:
-        return importlib.util.find_spec(f"{self.package}.{adapter}") is not None
+    def does(self, row: Row) -> bool:
+        if self.name == FLOOR and not row.floor:
+            return False
+        return importlib.util.find_spec(f"{self.package}.{row.adapter}") is not None
 
 
 def all_products() -> dict[str, Product]:
-    """By name, with capd first."""
+    """By name, with capd first and the floor last."""
     modules = pkgutil.iter_modules(__path__, f"{__name__}.")
     products = [importlib.import_module(module.name).PRODUCT for module in modules]
-    return {p.name: p for p in sorted(products, key=lambda p: p.name != "capd")}
+    return {p.name: p for p in sorted(products, key=lambda p: (p.name != CAPD, p.name == FLOOR))}

@@ -8,8 +8,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.results import AS_SHIPPED, Series, check
-from benchmarks.targets import BARE_PHYSICS, ONE_SESSION, SINGLE_STEPS
+from benchmarks.results import AS_SHIPPED, BARE_PHYSICS, ONE_SESSION, SINGLE_STEPS, Series, check
 from benchmarks.workloads.robot import Step
 from benchmarks.workloads.sampling import Sampler
 

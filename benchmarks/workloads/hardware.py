@@ -8,11 +8,12 @@ from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
 from benchmarks.results import AS_SHIPPED, Series, check
+from benchmarks.workloads.sampling import amount
 
 _PERIOD = 0.02
-_STOPS, _KILLS = 30, 10
+_STOPS, _KILLS = 15, 5
 _LOAD_SESSIONS = 4
-_LOAD_SECONDS = 20.0
+_LOAD_SECONDS = 12
 _QUIET_SECONDS = 0.7  # longer than the watchdog, whose hold is a write too
 
 
@@ -46,7 +47,7 @@ class Adapter(Protocol):
 async def stop_to_hold(adapter: Adapter) -> Series:
     samples = []
     async with adapter.serve() as arm:
-        for _ in range(_STOPS):
+        for _ in range(amount(_STOPS)):
             chunk = asyncio.create_task(arm.sway(60))
             await _in_motion(arm)
             asked = time.monotonic()
@@ -60,7 +61,7 @@ async def stop_to_hold(adapter: Adapter) -> Series:
 async def kill_to_hold(adapter: Adapter) -> Series:
     samples = []
     async with adapter.serve() as arm:
-        for _ in range(_KILLS):
+        for _ in range(amount(_KILLS)):
             client = await arm.swaying_client()
             await _in_motion(arm)
             killed = time.monotonic()
@@ -80,11 +81,11 @@ async def tick_error(adapter: Adapter) -> Series:
         return [abs(b - a - _PERIOD) for a, b in itertools.pairwise(inside)]
 
     async with adapter.serve() as arm:
-        chunk = asyncio.create_task(arm.sway(_LOAD_SECONDS))
+        chunk = asyncio.create_task(arm.sway(seconds := amount(_LOAD_SECONDS)))
         await _in_motion(arm)
         began = time.monotonic()
         loads = asyncio.gather(*[load(arm) for _ in range(_LOAD_SESSIONS)])
-        check(await chunk == round(_LOAD_SECONDS / _PERIOD), "The chunk was cut short.")
+        check(await chunk == round(seconds / _PERIOD), "The chunk was cut short.")
         ended = time.monotonic()
         await loads
         return {AS_SHIPPED: errors(arm.ticks(began)), "between goals": errors(arm.writes(began))}

@@ -1,19 +1,13 @@
 """Sessions of a task whose `prepare` wrote 1 GB, and forks of them, beside empty sessions."""
 
-import contextlib
-from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
-from benchmarks.results import AS_SHIPPED, Series, check
-from benchmarks.targets import EMPTY
-from benchmarks.workloads.sampling import Sampler
-from benchmarks.workloads.shell import Shell, echo, output_of
+from benchmarks.results import AS_SHIPPED, EMPTY, Series, check
+from benchmarks.workloads.shell import Opener, Shell, output_of, to_first_result
 
 _CHANGE = "for n in {1..100}; do head -c 10000 /dev/urandom > $((n % 10))/$n; done"
 _TURNS = 3  # the two kinds take turns, so that a drift in the machine's speed is shared
-
-Opener: TypeAlias = Callable[[], AbstractAsyncContextManager[Shell]]
 
 
 class Forkable(Shell, Protocol):
@@ -55,15 +49,6 @@ async def _require_size(shell: Shell, size: int) -> None:
 async def _beside_empty(opener: Opener, tasks: Tasks) -> Series:
     series: Series = {AS_SHIPPED: [], EMPTY: []}
     for _ in range(_TURNS):
-        series[AS_SHIPPED] += await _to_first_result(opener)
-        series[EMPTY] += await _to_first_result(tasks.empty)
+        series[AS_SHIPPED] += await to_first_result(opener, seconds=0.7)
+        series[EMPTY] += await to_first_result(tasks.empty, seconds=0.7)
     return series
-
-
-async def _to_first_result(opener: Opener) -> list[float]:
-    sampler = Sampler(seconds=1)
-    for number in sampler:
-        async with contextlib.AsyncExitStack() as stack:
-            with sampler.timed():
-                await echo(await stack.enter_async_context(opener()), number)
-    return sampler.samples

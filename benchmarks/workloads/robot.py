@@ -11,6 +11,7 @@ from benchmarks.results import Series, check
 from benchmarks.workloads.sampling import Sampler
 
 ACTION_SIZE = 7
+FRAME_SHAPE = (480, 640, 3)
 STATE = "state"
 
 Step: TypeAlias = Callable[[NDArray[np.float32]], Awaitable[Mapping[str, NDArray[Any]]]]
@@ -24,7 +25,7 @@ class Adapter(Protocol):
 
 def frames() -> dict[str, NDArray[np.uint8]]:
     """Two 640 x 480 RGB frames: a disc on a gradient."""
-    y, x = np.mgrid[:480, :640]
+    y, x = np.indices(FRAME_SHAPE[:2])
     pictures = {}
     for name, centre in (("image.front", 240), ("image.wrist", 400)):
         picture = np.stack([x * 255 // 639, y * 255 // 479, (x + y) * 255 // 1118], axis=-1)

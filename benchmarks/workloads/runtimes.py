@@ -2,8 +2,7 @@
 
 from typing import Protocol
 
-from benchmarks.results import AS_SHIPPED, Series
-from benchmarks.targets import LOCAL
+from benchmarks.results import AS_SHIPPED, LOCAL, Series
 
 
 class Adapter(Protocol):
@@ -12,9 +11,4 @@ class Adapter(Protocol):
 
 
 async def ray_episodes(adapter: Adapter) -> Series:
-    """They take turns, so that a drift in the machine's speed meets both."""
-    series: Series = {AS_SHIPPED: [], LOCAL: []}
-    for _ in range(2):
-        series[LOCAL] += await adapter.rates("local")
-        series[AS_SHIPPED] += await adapter.rates("ray")
-    return series
+    return {AS_SHIPPED: await adapter.rates("ray"), LOCAL: await adapter.rates("local")}

@@ -24,7 +24,7 @@ async def open_run(adapter: Adapter) -> Series:
     """Each round has a new server and a new browser context. Only Chromium itself is running."""
     folder = Path("large").absolute()
     await adapter.write_run(folder, EPISODES)
-    sampler = Sampler(seconds=8)
+    sampler = Sampler(seconds=4)
     program = shutil.which("chromium-headless-shell")
     async with (
         async_playwright() as playwright,

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import capd
-from benchmarks import processes
+from benchmarks import memory, processes
 from tests.reliability import episodes, gauges, leftovers
 from tests.reliability.leftovers import Miss, require, until_none
 from tests.reliability.trial import WORLDS
@@ -83,7 +83,7 @@ async def _crowd(size):
             f"{leftovers.descriptors(daemon.pid).total()} descriptors."
         )
         if os.geteuid() == 0:  # nobody else may weigh a sandbox
-            total = processes.memory(with_this_process=False) >> 20
+            total = memory.proportional(with_this_process=False) >> 20
             print(f"With all its processes, it has {total} MiB of proportional set size.")
         await asyncio.gather(*(s.close() for s in sessions))
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import capd
-from benchmarks.products.capd.launching import ENVIRONMENTS, over_tcp
+from benchmarks.products.capd.launching import over_tcp
 from benchmarks.products.capd.robot import stepping
 from benchmarks.workloads.arm import Play
 from benchmarks.workloads.robot import Step
@@ -35,7 +35,7 @@ async def with_cameras(sessions: int) -> AsyncIterator[list[Play]]:
 
         return play
 
-    async with over_tcp(ENVIRONMENTS / "robots.py") as daemon:
+    async with over_tcp("robots.py") as daemon:
         yield [await arm(daemon) for _ in range(sessions)]
 
 

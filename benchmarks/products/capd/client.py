@@ -1,3 +1,8 @@
-"""What a client imports before its first call."""
+"""`import capd` loads the client on first use, so the whole of that is measured too."""
 
-IMPORTS = "from capd import connect; import capd.capabilities.shell.client"
+from benchmarks.results import AS_SHIPPED, WHOLE_CLIENT
+
+IMPORTS = {
+    AS_SHIPPED: "import capd",
+    WHOLE_CLIENT: "from capd import connect; import capd.capabilities.shell.client",
+}

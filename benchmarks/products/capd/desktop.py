@@ -1,18 +1,19 @@
 """capd's screenshots. Each is captured and encoded afresh, and kept in the trace."""
 
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 
 from benchmarks.products.capd.launching import agent_at
-from benchmarks.workloads.desktop import TERMINAL
+from benchmarks.workloads.desktop import FIFO, TERMINAL, Desktop
 
 
 @contextlib.asynccontextmanager
-async def serve() -> AsyncIterator[Callable[[], Awaitable[bytes]]]:
+async def serve() -> AsyncIterator[Desktop]:
     async with agent_at("desktop.py", "look") as s:
+        await s.shell.run(["mkfifo", FIFO])
         await s.desktop.launch(TERMINAL)
 
-        async def screenshot() -> bytes:
+        async def png() -> bytes:
             return (await s.desktop.screenshot()).data
 
-        yield screenshot
+        yield Desktop(lambda text: s.shell.run(f"cat > {FIFO}", stdin=text), png)

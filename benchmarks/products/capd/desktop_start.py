@@ -4,13 +4,13 @@ import contextlib
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager
 
-from benchmarks.products.capd.launching import ENVIRONMENTS, over_tcp
+from benchmarks.products.capd.launching import over_tcp
 from benchmarks.workloads.desktop_start import Start
 
 
 @contextlib.asynccontextmanager
 async def serve() -> AsyncIterator[Callable[[], AbstractAsyncContextManager[Start]]]:
-    async with over_tcp(ENVIRONMENTS / "desktop.py") as daemon:
+    async with over_tcp("desktop.py") as daemon:
 
         @contextlib.asynccontextmanager
         async def fresh() -> AsyncIterator[Start]:

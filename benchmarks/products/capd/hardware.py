@@ -11,13 +11,9 @@ from typing import Any, TextIO
 import numpy as np
 
 import capd
+from benchmarks import processes
+from benchmarks.products.capd.launching import over_tcp
 
-_ENVIRONMENT = """
-import capd
-from capd.capabilities import Robot, Shell
-
-env = capd.Environment("bench", [Shell(), Robot.so101("port", calibration="arm.json", cameras=[])])
-"""
 _SYNC_READ = 0x82
 
 
@@ -57,21 +53,13 @@ class _Arm:
 
 @contextlib.asynccontextmanager
 async def serve() -> AsyncIterator[_Arm]:
-    Path("env.py").write_text(_ENVIRONMENT)
-    paths = "--link", "port", "--calibration", "arm.json", "--log", "bus.jsonl"
-    emulator = await asyncio.create_subprocess_exec(
-        sys.executable, "-m", "capd", "robot", "emulate", *paths, stdout=asyncio.subprocess.PIPE
-    )
-    try:
-        assert emulator.stdout is not None
+    command = "capd robot emulate --link port --calibration arm.json --log bus.jsonl"
+    async with processes.python("-m", *command.split(), stdout=asyncio.subprocess.PIPE) as emulator:
         await emulator.stdout.readline()
-        async with capd.launch("env.py") as daemon, daemon.session() as session:
+        async with over_tcp("hardware.py") as daemon, daemon.session() as session:
             await session.robot.observe()
             with Path("bus.jsonl").open() as log:
                 yield _Arm(daemon, session, log)
-    finally:
-        emulator.terminate()
-        await emulator.wait()
 
 
 async def _sway(session: capd.Session, seconds: float) -> int:

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import AsyncIterator
 
 import capd
-from benchmarks.products.capd.launching import ENVIRONMENTS, over_tcp
+from benchmarks.products.capd.launching import over_tcp
 from benchmarks.products.capd.shell import CapdShell
 
 
@@ -38,5 +38,5 @@ class CapdTasks:
 async def tasks() -> AsyncIterator[CapdTasks]:
     with tempfile.TemporaryDirectory() as cache:
         os.environ["CAPD_CACHE"] = cache
-        async with over_tcp(ENVIRONMENTS / "prepared.py") as daemon:
+        async with over_tcp("prepared.py") as daemon:
             yield CapdTasks(daemon)

@@ -9,15 +9,15 @@ from unittest import mock
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.products.capd.launching import agent_at
-from benchmarks.results import AS_SHIPPED
+from benchmarks.products.capd.launching import Reach, agent_at, as_launcher, over_tcp
+from benchmarks.results import AS_SHIPPED, TCP_ALONE
 from benchmarks.workloads.robot import Serve, Step
 
 
 @contextlib.asynccontextmanager
-async def stepping(name: str, launcher: bool = True, shared: bool = True) -> AsyncIterator[Step]:
-    with mock.patch.dict(os.environ, CAPD_SHARED_FRAMES=str(int(shared))):
-        async with agent_at("robots.py", "move", launcher=launcher) as s:
+async def stepping(name: str, reach: Reach = over_tcp, **variables: str) -> AsyncIterator[Step]:
+    with mock.patch.dict(os.environ, variables):
+        async with agent_at("robots.py", "move", reach) as s:
             robot = s[name]
 
             async def step(action: NDArray[np.float32]) -> dict[str, NDArray[Any]]:
@@ -26,12 +26,12 @@ async def stepping(name: str, launcher: bool = True, shared: bool = True) -> Asy
             yield step
 
 
-def _echo(launcher: bool, shared: bool) -> Serve:
-    return lambda frames: stepping("echo_with_frames" if frames else "echo", launcher, shared)
+def _echo(reach: Reach, **variables: str) -> Serve:
+    return lambda frames: stepping("echo_with_frames" if frames else "echo", reach, **variables)
 
 
 SETTINGS = {
-    AS_SHIPPED: _echo(launcher=True, shared=True),
-    "connected": _echo(launcher=False, shared=True),
-    "TCP alone": _echo(launcher=False, shared=False),
+    AS_SHIPPED: _echo(over_tcp),
+    TCP_ALONE: _echo(over_tcp, CAPD_SHARED_FRAMES="0"),
+    "from its launcher": _echo(as_launcher),
 }

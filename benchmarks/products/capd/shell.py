@@ -19,8 +19,8 @@ class CapdShell:
     async def upload(self, local: Path, path: str) -> None:
         await self._session.files.upload(local, path)
 
-    async def read(self, path: str) -> bytes:
-        return await self._session.files.read(path)
+    async def download(self, path: str, local: Path) -> None:
+        await self._session.files.download(path, local)
 
 
 @contextlib.asynccontextmanager

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 import capd.evals
+from benchmarks.products.capd.launching import ENVIRONMENTS
 from capd.client.records import TaskRow
 from capd.evals.folder import EPISODES, PLAN, read_plan
 
@@ -17,8 +18,7 @@ _TASKS, _GROUP = 20, 4
 
 async def write_run(folder: Path, episodes: int) -> None:
     """One episode is played, and its line is copied with other ids, rewards and answers."""
-    environment = Path(__file__).with_name("environments") / "shell.py"
-    await capd.evals.run(environment, "null", out=folder)
+    await capd.evals.run(ENVIRONMENTS / "shell.py", "null", out=folder)
     line = json.loads((folder / EPISODES).read_bytes().splitlines()[0])
     plan = dataclasses.replace(
         read_plan(folder),

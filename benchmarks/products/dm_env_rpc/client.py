@@ -1,3 +1,5 @@
 """What a client imports before its first call."""
 
-IMPORTS = "from dm_env_rpc.v1 import connection, tensor_utils"
+from benchmarks.results import AS_SHIPPED
+
+IMPORTS = {AS_SHIPPED: "from dm_env_rpc.v1 import connection, tensor_utils"}

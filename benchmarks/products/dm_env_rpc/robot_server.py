@@ -1,5 +1,6 @@
 """A threaded echo server that only steps. An observation's id is its place: state, then frames."""
 
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +9,6 @@ from dm_env_rpc.v1 import dm_env_rpc_pb2 as pb
 from dm_env_rpc.v1 import dm_env_rpc_pb2_grpc as rpc
 from dm_env_rpc.v1 import tensor_utils
 
-from benchmarks import processes
 from benchmarks.workloads.robot import frames
 
 ACTION_ID = 0
@@ -31,14 +31,13 @@ class Echo(rpc.EnvironmentServicer):
             yield response
 
 
-def main() -> None:
+def main(port: str) -> None:
     server = grpc.server(ThreadPoolExecutor(max_workers=1))
     rpc.add_EnvironmentServicer_to_server(Echo(), server)
-    port = server.add_insecure_port("127.0.0.1:0")
+    server.add_insecure_port(f"127.0.0.1:{port}")
     server.start()
-    processes.announce(port)
     server.wait_for_termination()
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[-1])

@@ -8,5 +8,5 @@ PRODUCT = Product(
     package=__name__,
     version=_VERSION,
     requirements=[f"hud[robot]=={_VERSION}"],
-    programs={"bwrap": "bubblewrap"},
+    programs={"bwrap": "bubblewrap", "Xvnc": "tigervnc-standalone-server"},
 )

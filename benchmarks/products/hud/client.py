@@ -1,3 +1,5 @@
 """What a client imports before its first call."""
 
-IMPORTS = "from hud import connect; import hud.capabilities.ssh"
+from benchmarks.results import AS_SHIPPED
+
+IMPORTS = {AS_SHIPPED: "from hud import connect; import hud.capabilities.ssh"}

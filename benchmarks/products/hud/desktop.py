@@ -1,23 +1,23 @@
-"""hud's screenshots, over VNC through its tunnel."""
+"""hud's screenshots, straight from the VNC port, which spares it the tunnel."""
 
-import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 
-import hud
+from hud.capabilities import Capability
+from hud.capabilities.rfb import RFBClient
 
-from benchmarks.products.hud import desktop_environment as environment
+from benchmarks import bare_desktop, processes
+from benchmarks.workloads.desktop import Desktop
 
 
 @contextlib.asynccontextmanager
-async def serve() -> AsyncIterator[Callable[[], Awaitable[bytes]]]:
-    task = hud.Task(env=environment.NAME, id=environment.TASK)
-    runtime = hud.SubprocessRuntime(environment.__file__)
-    async with runtime(task) as address, hud.connect(address) as client:
-        screen = await client.open("screen")
-        await asyncio.sleep(1)  # for the terminal's window
+async def serve() -> AsyncIterator[Desktop]:
+    port = processes.free_port()
+    async with bare_desktop.with_terminal(port):
+        screen = await RFBClient.connect(Capability.rfb(url=f"rfb://127.0.0.1:{port}"))
 
-        async def screenshot() -> bytes:
+        async def png() -> bytes:
             return (await screen.screenshot_png())[0]
 
-        yield screenshot
+        yield Desktop(bare_desktop.show, png)
+        await screen.close()

@@ -10,7 +10,6 @@ import websockets
 from hud.environment.robot import RobotBridge
 from numpy.typing import NDArray
 
-from benchmarks import processes
 from benchmarks.workloads.robot import ACTION_SIZE, STATE, frames
 
 
@@ -37,8 +36,7 @@ async def main(flags: list[str]) -> None:
         websockets.serve = functools.partial(websockets.serve, compression=None)
     bridge = EchoBridge("--frames" in flags)
     await bridge.start()
-    control = await bridge.serve_control()
-    processes.announce(control.sockets[0].getsockname()[1])
+    control = await bridge.serve_control(port=int(flags[-1]))
     await control.serve_forever()
 
 

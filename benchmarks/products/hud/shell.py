@@ -10,6 +10,7 @@ import hud
 from hud.capabilities.ssh import SSHClient
 
 from benchmarks.products.hud import environment
+from benchmarks.workloads.shell import Opener
 
 TASK = hud.Task(env=environment.NAME, id=environment.TASK)
 
@@ -27,14 +28,25 @@ class HudShell:
         command = f"cat > {shlex.quote(path)}"
         await self._ssh.run(command, input=local.read_bytes(), encoding=None, check=True)
 
-    async def read(self, path: str) -> bytes:
+    async def download(self, path: str, local: Path) -> bytes:
         return await self._ssh.read_bytes(path)
 
 
 @contextlib.asynccontextmanager
-async def shell_on(runtime: hud.LocalRuntime | hud.SubprocessRuntime) -> AsyncIterator[HudShell]:
+async def connected(runtime: hud.LocalRuntime | hud.SubprocessRuntime) -> AsyncIterator[Opener]:
     async with runtime(TASK) as address, hud.connect(address) as client:
-        yield HudShell(await client.open("shell"))
+
+        @contextlib.asynccontextmanager
+        async def shell() -> AsyncIterator[HudShell]:
+            yield HudShell(await client.open("shell"))
+
+        yield shell
+
+
+@contextlib.asynccontextmanager
+async def shell_on(runtime: hud.LocalRuntime | hud.SubprocessRuntime) -> AsyncIterator[HudShell]:
+    async with connected(runtime) as opener, opener() as shell:
+        yield shell
 
 
 def serve() -> AbstractAsyncContextManager[HudShell]:

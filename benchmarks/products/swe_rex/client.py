@@ -1,3 +1,5 @@
 """What a client imports before its first call."""
 
-IMPORTS = "from swerex.runtime.remote import RemoteRuntime"
+from benchmarks.results import AS_SHIPPED
+
+IMPORTS = {AS_SHIPPED: "from swerex.runtime.remote import RemoteRuntime"}

@@ -1,9 +1,7 @@
 """SWE-ReX's server and its remote runtime. `execute` is quicker than its bash sessions."""
 
-import asyncio
 import contextlib
 import secrets
-import socket
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
@@ -11,7 +9,6 @@ from swerex.runtime.abstract import Command, ReadFileRequest, UploadRequest
 from swerex.runtime.remote import RemoteRuntime
 
 from benchmarks import processes
-from benchmarks.results import check
 
 
 class RexShell:
@@ -25,27 +22,13 @@ class RexShell:
     async def upload(self, local: Path, path: str) -> None:
         await self._runtime.upload(UploadRequest(source_path=str(local), target_path=path))
 
-    async def read(self, path: str) -> str:
+    async def download(self, path: str, local: Path) -> str:
         return (await self._runtime.read_file(ReadFileRequest(path=path))).content
 
 
 @contextlib.asynccontextmanager
 async def serve() -> AsyncIterator[RexShell]:
-    port, token = _free_port(), secrets.token_hex()
-    flags = ["--host", "127.0.0.1", "--port", str(port), "--auth-token", token]
-    async with processes.python("-m", "swerex.server", *flags) as server:
-        # Its own wait polls four times a second, which would add to its cold start.
-        while not _listening(port):
-            check(server.returncode is None, "The server ended before it listened.")
-            await asyncio.sleep(0.005)
+    token = secrets.token_hex()
+    flags = "--host", "127.0.0.1", "--auth-token", token
+    async with processes.server("swerex.server", *flags) as port:
         yield RexShell(RemoteRuntime(host="http://127.0.0.1", port=port, auth_token=token))
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
-
-
-def _listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -1,9 +1,9 @@
-"""A desktop to look at."""
+"""A desktop to look at, and a shell that changes what it shows."""
 
 import capd
-from capd.capabilities import Desktop
+from capd.capabilities import Desktop, Shell
 
-env = capd.Environment("bench", [Desktop()])
+env = capd.Environment("bench", [Desktop(), Shell()])
 
 
 @env.task
