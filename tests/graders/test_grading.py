@@ -114,7 +114,8 @@ async def test_a_missing_file_costs_its_part_and_any_other_failure_is_an_error(g
 )
 async def test_tests_run_in_a_clean_room(grade, act, reward, reason):
     files = {"check.sh": '. ./lib.sh; [ "$(two)" = 2 ] && echo PASSED'}
-    code = f"run_tests(s, 'bash check.sh', files={files!r}, expect='PASSED', timeout=2)"
+    timeout = 0.5 if reason == "timed out" else 60
+    code = f"run_tests(s, 'bash check.sh', files={files!r}, expect='PASSED', timeout={timeout})"
     result = await grade(code, act=act)
     assert result.reward == reward
     assert reason in result.reason

@@ -122,12 +122,15 @@ def throw(error):
     raise error
 
 
-@env.tool(sandbox=True, timeout=2)
+@env.tool(sandbox=True)
 def measure(path: str, wait: float = 0) -> dict:
     '''Measures a file.'''
     print("noise", xml.dom.minidom.Text)
     time.sleep(wait)
     return {UNIT: stats.mean(len(line.split()) for line in Path(path).read_text().splitlines())}
+
+
+env.tool(measure, name="measure_briefly", sandbox=True, timeout=0.5)
 """
 
 
@@ -189,7 +192,7 @@ async def test_a_choice_of_texts_has_a_type(kit):
         ("evaluate", {"code": "os._exit(3)"}, "did not finish"),
         ("measure", {"path": "missing"}, "FileNotFoundError"),
         ("measure", {"path": 5}, "path"),
-        ("measure", {"path": "x", "wait": 60}, "timed out after 2 s"),
+        ("measure_briefly", {"path": "x", "wait": 60}, "timed out after 0.5 s"),
     ],
 )
 async def test_what_goes_wrong_in_a_tool_is_a_result(kit, name, args, said):
