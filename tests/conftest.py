@@ -1,10 +1,22 @@
 import contextlib
+import gc
 from pathlib import Path
 
 import pytest
 
 import capd
 from tests.support import write_env
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The SDKs' types are a large heap, and each pass of the collector over it stalls a test."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.hookimpl(tryfirst=True)
