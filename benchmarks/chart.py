@@ -7,7 +7,9 @@ from benchmarks.figures import Figure
 from benchmarks.results import CAPD, FLOOR, Results
 from benchmarks.rows import BESIDE_PEERS, Row
 
-_MARGIN, _PANEL, _LABEL, _BAR = 20, 440, 150, 185  # widths
+TITLE = "Medians of capd, its peers and the floors"
+
+_MARGIN, _PANEL, _LABEL, _BAR = 20, 450, 160, 185  # widths
 _LINE, _HEADING, _GAP = 19, 22, 16  # heights
 _STYLE = """
 text { font: 12px system-ui, sans-serif; fill: #1f2328 }
@@ -30,7 +32,7 @@ def svg(results: Results) -> str:
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" {size} role="img">',
-            "<title>Medians of capd, its peers and the floors</title>",
+            f"<title>{TITLE}</title>",
             f"<style>{_STYLE}</style>",
             f'<rect {size} rx="6" fill="#fff"/>',
             *parts,

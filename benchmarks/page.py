@@ -7,12 +7,13 @@ from benchmarks import chart, tables
 from benchmarks.record import Record
 from benchmarks.results import check
 
-CHART = "images/performance.svg"
+_CHART = "images/performance.svg"
 
 
 def write(record: Record, page: Path) -> None:
+    picture = f"![{chart.TITLE}]({_CHART})"
     parts = {
-        "summary": f"{record.machine}\n\n{tables.summary(record.results)}",
+        "summary": f"{picture}\n\n{tables.summary(record.results)}\n\n{record.machine}",
         "details": tables.details(record.results),
     }
     text = page.read_text()
@@ -22,4 +23,4 @@ def write(record: Record, page: Path) -> None:
         check(between, f"{page} lacks its {opening} and {closing} lines.")
         text = f"{text[: between.start(1)]}{part}\n{text[between.end(1) :]}"
     page.write_text(text)
-    (page.parent / CHART).write_text(chart.svg(record.results))
+    (page.parent / _CHART).write_text(chart.svg(record.results))

@@ -49,8 +49,8 @@ class Row:
 
 
 _HUD, _SWE_REX, _DM_ENV_RPC = peer("hud"), peer("swe-rex"), peer("dm-env-rpc")
-_CONSTANT = at_most_above(10, own(TENTH, "for 100 MiB"))
-_LINEAR = at_most(1.2, own(TENTH, "that at a tenth"))
+_CONSTANT = at_most_above(10, own(TENTH, "that"))
+_LINEAR = at_most(1.2, own(TENTH, "as much"))
 
 BESIDE_PEERS = (
     Row(

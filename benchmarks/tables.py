@@ -1,6 +1,6 @@
 """Results as Markdown."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from benchmarks import figures
 from benchmarks.figures import SAMPLES_FOR_P99, Figure
@@ -10,25 +10,11 @@ from benchmarks.rows import BESIDE_PEERS, GROWTH, OTHERS, ROWS, Row
 
 def summary(results: Results) -> str:
     """The medians and the verdicts."""
+    beside_peers = {"Best peer": _best_peer, "Floor": _floor}
     sections = {
-        "Beside the peers": _table(
-            ["Work", "capd", "Best peer", "Floor", "Target", "Reached"],
-            (
-                [title, capd, _best_peer(row, results), _floor(row, results), *verdict]
-                for row, title, capd, *verdict in _judged(BESIDE_PEERS, results)
-            ),
-        ),
-        "At ten times the size": _table(
-            ["Cost", "capd", "At a tenth", "Target", "Reached"],
-            (
-                [title, capd, _tenth(row, results), *verdict]
-                for row, title, capd, *verdict in _judged(GROWTH, results)
-            ),
-        ),
-        "Other work": _table(
-            ["Work", "capd", "Target", "Reached"],
-            (line for _, *line in _judged(OTHERS, results)),
-        ),
+        "Beside the peers": _verdicts(BESIDE_PEERS, results, beside_peers),
+        "At ten times the size": _verdicts(GROWTH, results, {"At a tenth": _tenth}),
+        "Other work": _verdicts(OTHERS, results, {}),
     }
     return "\n\n".join(f"### {heading}\n\n{table}" for heading, table in sections.items() if table)
 
@@ -46,26 +32,23 @@ def details(results: Results) -> str:
     return _table(["Work", "Product", "Median", "p99", "Samples"], lines)
 
 
-def _judged(rows: Sequence[Row], results: Results) -> Iterator[tuple[Row, str, str, str, str]]:
-    """For each line: its row, its title, capd's median, the target and what was reached."""
-    for row in rows:
-        if row.key not in results:
-            continue
-        target = row.target.text
+def _verdicts(
+    rows: Sequence[Row], results: Results, columns: Mapping[str, Callable[[Row, Results], str]]
+) -> str:
+    lines = []
+    for row in (row for row in rows if row.key in results):
+        beside = [cell(row, results) for cell in columns.values()]
         if not (ours := figures.ours(row, results)):
-            yield (
-                row,
-                row.title,
-                "failed" if CAPD in results[row.key] else "not measured",
-                target,
-                "",
-            )
+            why = "failed" if CAPD in results[row.key] else "not measured"
+            lines.append([row.title, why, *beside, row.target.text, ""])
         for figure in ours:
+            reached = _reached(figure, results)
             if figure.setting:
-                title = f"The same, {figure.setting}"
-                yield row, title, figure.text, "not judged", _reached(figure, results)
+                title, blanks = f"The same, {figure.setting}", [""] * len(columns)
+                lines.append([title, figure.text, *blanks, "not judged", reached])
             else:
-                yield row, row.title, figure.text, target, _reached(figure, results)
+                lines.append([row.title, figure.text, *beside, row.target.text, reached])
+    return _table(["Work", "capd", *columns, "Target", "Reached"], lines)
 
 
 def _reached(figure: Figure, results: Results) -> str:
@@ -94,7 +77,7 @@ def _tail(figure: Figure) -> str:
     return text if count >= SAMPLES_FOR_P99 else f"worst: {text}" if count > 1 else ""
 
 
-def _table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
-    if not (body := list(lines)):
+def _table(header: Sequence[str], lines: Sequence[Sequence[str]]) -> str:
+    if not lines:
         return ""
-    return "\n".join(f"| {' | '.join(line)} |" for line in [header, ["---"] * len(header), *body])
+    return "\n".join(f"| {' | '.join(line)} |" for line in [header, ["---"] * len(header), *lines])

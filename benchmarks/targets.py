@@ -52,7 +52,8 @@ BEST_PEER = Reference("the best peer", _every_peer)
 
 
 def at_most(share: float, reference: Reference) -> Target:
-    return _by_ratio(f"at most {ratio_text(share)}", reference, min, lambda ratio: ratio <= share)
+    bound = "no more than" if share == 1 else f"at most {ratio_text(share)}"
+    return _by_ratio(bound, reference, min, lambda ratio: ratio <= share)
 
 
 def at_least(times: float, reference: Reference) -> Target:

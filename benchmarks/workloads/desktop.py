@@ -13,6 +13,7 @@ import PIL.Image
 from benchmarks.results import AS_SHIPPED, Series, check
 from benchmarks.workloads.sampling import Sampler
 
+SIZE = (1280, 800)
 FIFO = "words"
 _COLUMNS, _LINES = 160, 50
 TERMINAL = ["xterm", "-geometry", f"{_COLUMNS}x{_LINES}", "-e", "sh", "-c", f"exec cat <> {FIFO}"]
@@ -47,7 +48,7 @@ async def desktop_png(adapter: Adapter) -> Series:
             shots.append(hash(png))
     image = PIL.Image.open(io.BytesIO(png))
     image.load()
-    check((image.format, image.size) == ("PNG", (1280, 800)), "That is no 1280 x 800 PNG.")
+    check((image.format, image.size) == ("PNG", SIZE), f"That is a {image.format} of {image.size}.")
     # On a busy machine, the terminal may now and then not have drawn in time.
     check(len(set(shots)) >= 0.9 * len(shots), "The screenshots did not follow the screen.")
     return {AS_SHIPPED: sampler.samples}
