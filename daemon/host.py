@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from capd.core import json_text
 from capd.core.capability import OpenService, Worker
 from capd.core.limits import Limits
 from capd.core.vault import Vault
@@ -46,6 +47,10 @@ class Facilities:
     sandboxes: Sandboxes | None
     openers: Mapping[str, OpenService]
     task_pool: "TaskPool"
+
+    def masked(self, text: str) -> str:
+        """Without the environment's secrets, and fit for the wire."""
+        return json_text.encodable(self.loaded.environment.secrets.mask(text))
 
     @property
     def isolation(self) -> str:

@@ -10,7 +10,7 @@ import time
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from capd.core import errors, json_text
+from capd.core import errors
 from capd.core.limits import Limits, in_units
 from capd.core.role import Role
 from capd.daemon.sandbox.fence import Fence
@@ -63,8 +63,7 @@ class Notices:
 
     def tell(self, subject: str, error: errors.Error) -> str:
         """For each role's next result, and the trace. Returns the text, without any secret."""
-        secrets = self._session.facilities.loaded.environment.secrets
-        text = json_text.encodable(secrets.mask(str(error)))
+        text = self._session.facilities.masked(str(error))
         for role in Role:
             waiting = self._waiting.setdefault(role, {})
             # A flood of refused hosts must not crowd a limit out.

@@ -1,7 +1,6 @@
 """The daemon's private folder, and the clearing of those that killed daemons left."""
 
 import contextlib
-import fcntl
 import os
 import shutil
 import tempfile
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from capd.core.errors import Unsupported
 from capd.daemon.sandbox.cgroups import remove_left_in
+from capd.daemon.sandbox.folder_lock import lock_if_free
 
 _PREFIX, _SUFFIX = "capd-", ".daemon"  # with mkdtemp's 8 characters, no name that a person gives
 
@@ -22,7 +22,7 @@ def scratch_folder() -> Iterator[Path]:
         lock = None
         while lock is None:  # another daemon may take the new folder for a stale one
             folder = Path(tempfile.mkdtemp(_SUFFIX, _PREFIX))
-            lock = _lock(folder)
+            lock = lock_if_free(folder)
     except OSError as error:
         raise Unsupported(
             f"The daemon cannot make its temporary folder: {error}. Set TMPDIR to a writable one."
@@ -36,24 +36,9 @@ def scratch_folder() -> Iterator[Path]:
 def remove_stale() -> None:
     """The folders and cgroups of this user's daemons that were killed."""
     for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}{'?' * 8}{_SUFFIX}"):
-        if (stale := _lock(folder)) is not None:
+        if (stale := lock_if_free(folder)) is not None:
             remove_left_in(folder)
             _remove(folder, stale)
-
-
-def _lock(folder: Path) -> int | None:
-    """A locked descriptor of one of this user's folders, unless a daemon holds it."""
-    try:
-        fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
-        return None
-    with contextlib.suppress(BlockingIOError):
-        if os.fstat(fd).st_uid == os.geteuid():
-            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if folder.exists():
-                return fd
-    os.close(fd)
-    return None
 
 
 def _remove(folder: Path, lock: int) -> None:

@@ -67,7 +67,7 @@ class SessionService:
             play.prompt_json, play.stored = await self._tasks.run(
                 session, "setup", Role.CONTROLLER, definition.setup_timeout
             )
-            play.prompt_json = self._mask(play.prompt_json)
+            play.prompt_json = session.facilities.masked(play.prompt_json)
             await session.check_world()
             await session.notices.require_no_kill()
             session.lifetime.require_time_left()
@@ -115,10 +115,11 @@ class SessionService:
             )
         finally:
             play.state = _State.STATE_GRADED
-        response = pb.GradeResponse(reward=grade.reward, reason=self._mask(grade.reason))
+        masked = call.session.facilities.masked
+        response = pb.GradeResponse(reward=grade.reward, reason=masked(grade.reason))
         response.by_operator = call.session.operator.has_judged
         for part in grade.parts:
-            response.parts.add(**{**vars(part), "reason": self._mask(part.reason)})
+            response.parts.add(**{**vars(part), "reason": masked(part.reason)})
         return response
 
     async def open_clean_room(self, request: pb.OpenCleanRoomRequest, call: Call) -> pb.SessionInfo:
@@ -137,7 +138,7 @@ class SessionService:
         report = await self._tasks.run(
             call.session, "inspect", Role.CONTROLLER, play.definition.grade_timeout
         )
-        return pb.InspectTaskResponse(report_json=self._mask(report))
+        return pb.InspectTaskResponse(report_json=call.session.facilities.masked(report))
 
     async def checkpoint(self, request: pb.CheckpointRequest, call: Call) -> pb.CheckpointInfo:
         return await checkpoints.take(call.session)
@@ -213,9 +214,6 @@ class SessionService:
     async def close(self, request: pb.CloseRequest, call: Call) -> pb.CloseResponse:
         await self._sessions.close(call.session, "was closed")
         return pb.CloseResponse()
-
-    def _mask(self, text: str) -> str:
-        return json_text.encodable(self._loaded.environment.secrets.mask(text))
 
 
 def _require_state(call: Call, action: str, *states: int) -> Play:

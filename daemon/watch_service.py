@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from capd.core import errors, json_text
+from capd.core import errors
 from capd.core.limits import MIB
 from capd.core.pane import Pane
 from capd.core.role import Role
@@ -71,10 +71,7 @@ class WatchService:
                 sight.looking = session.run(Call(call.route, call.role, session), look)
         if looks := [sight.looking for sight in sights.values() if sight.looking]:
             await asyncio.wait(looks, timeout=_PATIENCE_SECONDS)
-
-        def masked(text: str) -> str:
-            return json_text.encodable(session.facilities.loaded.environment.secrets.mask(text))
-
+        masked = session.facilities.masked
         response = pb.GlanceResponse()
         for name in started:
             for pane in sights[name].panes:

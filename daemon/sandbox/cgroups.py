@@ -6,7 +6,6 @@ keeps a lock on its folder, and each start removes those whose lock is free.
 
 import contextlib
 import errno
-import fcntl
 import itertools
 import os
 import re
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from capd.core.errors import Unsupported
+from capd.daemon.sandbox.folder_lock import lock_if_free
 from capd.daemon.sandbox.inside.linux import write_setting
 
 VARIABLE = "CAPD_CGROUP"
@@ -97,7 +97,7 @@ class Cgroups:
             while lock is None:  # another daemon may take the new folder for a stale one
                 self._folder = home / f"{_PREFIX}{secrets.token_hex(6)}"
                 self._folder.mkdir()
-                lock = _lock(self._folder)
+                lock = lock_if_free(self._folder)
             undo.callback(os.close, lock)
             undo.callback(_remove, self._folder)
             (scratch / _LINK).symlink_to(self._folder)
@@ -203,21 +203,8 @@ def _is_family(pid: int) -> bool:
     return pid == os.getpid()
 
 
-def _lock(folder: Path) -> int | None:
-    try:
-        fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    except FileNotFoundError:
-        return None
-    with contextlib.suppress(BlockingIOError):
-        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if folder.exists():
-            return fd
-    os.close(fd)
-    return None
-
-
 def _remove_if_stale(folder: Path) -> None:
-    if (lock := _lock(folder)) is not None:
+    if (lock := lock_if_free(folder)) is not None:
         _remove(folder)
         os.close(lock)
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from capd.cli import flags, replay_options
 from capd.cli.printing import printable
 from capd.core import errors
+from capd.core.wording import counted
 
 if TYPE_CHECKING:
     from capd.evals.results import Episode
@@ -67,8 +68,8 @@ async def film_all(
     replayer: "Replayer", episodes: list["Episode"], cameras: list[str] | None = None
 ) -> int:
     """Reports on stderr. Gives 1 if some episode did not replay as it was recorded."""
+    from capd.evals.concurrency import each
     from capd.evals.robot.video import render_video
-    from capd.evals.sparing import each
 
     failures = 0
 
@@ -85,7 +86,6 @@ async def film_all(
 
     with replay_options.progress(len(episodes)) as advance:
         await each(episodes, work, replayer.parallel)
-    videos = f" Videos: {replayer.run.folder / 'videos'}"
-    matched = f"{len(episodes) - failures} of {len(episodes)}"
-    print(f"{matched} episodes replayed as they were recorded.{videos}", file=sys.stderr)
+    filmed = f"{len(episodes) - failures} of {counted(len(episodes), 'episode')}"
+    print(f"Filmed {filmed} into {replayer.run.folder / 'videos'}", file=sys.stderr)
     return int(failures > 0)

@@ -1,6 +1,5 @@
 """`capd eval`: checks everything that was asked for, and only then opens a run and plays it."""
 
-import asyncio
 import contextlib
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
@@ -21,13 +20,14 @@ from capd.evals.plan import (
 )
 from capd.evals.playing import timestamp
 from capd.evals.results import Episode, Run
+from capd.evals.rows import Tasks, given_rows, own_rows
 from capd.evals.runtimes.choosing import Runtime
 from capd.evals.runtimes.fleet import Fleet
 from capd.evals.runtimes.station import Player
 from capd.evals.secrets import Secrets
 from capd.evals.sitting import Sitting
 from capd.evals.targets import Target
-from capd.evals.task_file import check_tasks, list_tasks, read_task_file
+from capd.evals.task_file import check_tasks
 from capd.evals.writer import RUNS, RunWriter
 from capd.harnesses.agents import baselines
 from capd.harnesses.agents.base import Budget
@@ -35,14 +35,13 @@ from capd.harnesses.agents.base import Budget
 PARALLEL = 4  # for each daemon
 
 _Path: TypeAlias = str | os.PathLike[str]
-_Tasks: TypeAlias = _Path | Iterable[str | Mapping[str, Any] | TaskRow]
 
 
 async def run(
     target: Target | Sequence[Target],
     agent: str | Callable[..., Any],
     *,
-    tasks: _Tasks | None = None,
+    tasks: Tasks | None = None,
     seeds: Iterable[int] = (0,),
     group: int = 1,
     parallel: int | None = None,
@@ -99,7 +98,7 @@ async def prepare(
     target: Target | Sequence[Target],
     agent: str | Callable[..., Any],
     *,
-    tasks: _Tasks | None,
+    tasks: Tasks | None,
     seeds: Iterable[int],
     group: int,
     parallel: int | None,
@@ -129,14 +128,8 @@ async def prepare(
         raise errors.InvalidArgument("--out is empty. Name a folder, or leave it out.")
     targets = list(target) if isinstance(target, list | tuple) else [cast(Target, target)]
     where = Runtime(targets, token, unisolated, daemons, runtime, ray_address)
-    private = [RUNS] if out is None or RUNS.is_dir() else []
-    listed = None
-    if isinstance(tasks, str | os.PathLike):
-        task_file = Path(tasks).expanduser()
-        listed = await asyncio.to_thread(read_task_file, task_file)
-        private += [task_file] if task_file.is_file() else []  # not a pipe
-    elif tasks is not None:
-        listed = list_tasks(tasks, "tasks")
+    listed, private = await given_rows(tasks)
+    private += [RUNS] if out is None or RUNS.is_dir() else []
 
     async with contextlib.AsyncExitStack() as stack:
         secrets = Secrets()
@@ -148,8 +141,7 @@ async def prepare(
         stack.push_async_callback(fleet.close)
         await fleet.open()
         manifest = fleet.first.manifest
-        listed = listed or list_tasks(manifest.taskset, "the environment's tasks")
-        rows = await check_tasks(fleet.first, listed)
+        rows = await check_tasks(fleet.first, listed or own_rows(manifest))
         if opened is baselines.solve:
             _require_solvable(manifest, rows)
         if check := getattr(opened, "check_tasks", None):

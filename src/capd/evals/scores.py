@@ -7,7 +7,6 @@ from statistics import fmean
 
 from capd.core.grade import Grade
 
-_ROUNDING = 1e-9
 Z_95 = 1.959964
 ROUNDING = 1e-9  # two rewards this close are the same
 # Student's t at 97.5%, by degrees of freedom. Between two entries, the wider one serves.
@@ -40,7 +39,7 @@ def advantages(rewards: Iterable[float | None], scale: bool = True) -> list[floa
     """
     checked = [None if reward is None else Grade(reward).reward for reward in rewards]
     known = [reward for reward in checked if reward is not None]
-    if not known or max(known) - min(known) <= _ROUNDING * max(1, *map(abs, known)):
+    if not known or max(known) - min(known) <= ROUNDING * max(1, *map(abs, known)):
         return [None if reward is None else 0.0 for reward in checked]
     mean = mean_of(known)
     spread = spread_of(known, mean) if scale else 1
@@ -73,7 +72,7 @@ def _interval(groups: list[list[float]], mean: float) -> tuple[float, float] | N
         squares = (count * (spread**2 + mean**2) + Z_95**2 / 2) / total
         half = Z_95 * math.sqrt((squares - centre**2) / total)
         return max(0.0, min(mean, centre - half)), min(1.0, max(mean, centre + half))
-    if len(groups) < 2 or spread <= _ROUNDING * abs(mean):
+    if len(groups) < 2 or spread <= ROUNDING * abs(mean):
         return None
     half = _T[max(df for df in _T if df < len(groups))] * spread / math.sqrt(count - 1)
     return (mean - half, mean + half) if math.isfinite(abs(mean) + half) else None

@@ -11,10 +11,11 @@ from typing import Any
 
 from capd.client.daemon import Daemon
 from capd.core import errors
+from capd.evals.concurrency import stop, together
 from capd.evals.playing import Play
 from capd.evals.results import Episode, Run
 from capd.evals.runtimes.backlog import Backlog, Ticket
-from capd.evals.runtimes.fleet import Fleet, Post, together
+from capd.evals.runtimes.fleet import Fleet, Post
 from capd.evals.runtimes.station import Played, Player, Station
 from capd.evals.writer import RunWriter
 
@@ -70,9 +71,7 @@ class Sitting:
                     break
                 await self._changed.wait()
         finally:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await stop(self._tasks)
         if self._failure:
             raise self._failure
         run = await self.writer.finish()

@@ -3,15 +3,12 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from typing import TypeVar
+from collections.abc import AsyncIterator
 
 from capd.client.daemon import Daemon
 from capd.client.records import Manifest
 from capd.client.session import Session
 from capd.core import errors
-
-T = TypeVar("T")
 
 _FULL_SECONDS = 120.0
 
@@ -42,20 +39,3 @@ async def spare_session(daemon: Daemon, seed: int, physical: bool) -> AsyncItera
         yield session
     finally:
         await session.close()
-
-
-async def each(items: Iterable[T], work: Callable[[T], Awaitable[object]], at_once: int) -> None:
-    """The first failure stops the rest, and is raised as it is."""
-    waiting = iter(items)
-
-    async def take_turns() -> None:
-        for item in waiting:
-            await work(item)
-
-    workers = [asyncio.create_task(take_turns()) for _ in range(at_once)]
-    try:
-        await asyncio.gather(*workers)
-    finally:
-        for worker in workers:
-            worker.cancel()
-        await asyncio.gather(*workers, return_exceptions=True)

@@ -14,9 +14,10 @@ from capd.evals.checking.examination import Examination
 from capd.evals.checking.findings import Finding, Ledger, Report
 from capd.evals.checking.scene import Scene
 from capd.evals.checking.trials import Bench, Broken, Case, Settings
+from capd.evals.concurrency import each
 from capd.evals.plan import checked_seeds
 from capd.evals.rows import Tasks, chosen_rows
-from capd.evals.sparing import each, physical_in
+from capd.evals.sparing import physical_in
 from capd.evals.targets import Target, reach
 
 _TASKS_FOR_A_DAEMON = 8

@@ -17,13 +17,14 @@ from capd.core import errors
 from capd.core.answer import Answer
 from capd.core.limits import require_positive
 from capd.evals import folder, runner
+from capd.evals.concurrency import each
 from capd.evals.likeness import Likeness
 from capd.evals.plan import Plan
 from capd.evals.replaying.performing import Difference, Performance
 from capd.evals.replaying.script import Script, Unreplayable, read_script
 from capd.evals.results import Episode, Run
 from capd.evals.scores import ROUNDING
-from capd.evals.sparing import each, physical_in, spare_session
+from capd.evals.sparing import physical_in, spare_session
 from capd.evals.targets import Target, reach
 
 _SPARE_SECONDS = 600.0  # a replay is not to fail for a slower machine

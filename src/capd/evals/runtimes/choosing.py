@@ -36,7 +36,7 @@ class Runtime:
             raise errors.InvalidArgument("--ray-address is for --runtime ray. Add that.")
         if self.daemons is not None:
             require_positive("daemons", self.daemons, whole=True)
-        if not 0 < max(len(self.targets), self.daemons or 0) <= MAX_DAEMONS or not self.targets:
+        if not self.targets or max(len(self.targets), self.daemons or 0) > MAX_DAEMONS:
             raise errors.InvalidArgument(f"A run has from 1 to {MAX_DAEMONS} daemons.")
         running = [kind_of(target) in ("url", "daemon") for target in self.targets]
         if len(running) > 1 and not all(running):

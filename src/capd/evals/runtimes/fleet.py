@@ -7,14 +7,13 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from capd.client.records import Manifest
 from capd.core import errors
+from capd.evals.concurrency import stop, together
 from capd.evals.plan import EnvironmentRecord
 from capd.evals.runtimes.station import Place, Station
-
-T = TypeVar("T")
 
 _LONGEST_PAUSE = 5.0
 
@@ -110,7 +109,7 @@ class Fleet:
             for opening in itertools.islice(asyncio.as_completed(openings), needed):
                 await opening
         finally:
-            await _stop(openings)
+            await stop(openings)
         self.first, *others = (post.station for post in self.posts if post.station)
         for station in others:
             self._require_same(station)
@@ -142,21 +141,6 @@ class Fleet:
                     f"{station.name} differ in its {trait}: {value!s:.300} and "
                     f"{theirs.get(trait)!s:.300}. Start all from the same files, on like hosts."
                 )
-
-
-async def together(calls: Iterable[Awaitable[T]]) -> list[T]:
-    """As `asyncio.gather`, but the first failure stops the others."""
-    tasks = [asyncio.ensure_future(call) for call in calls]
-    try:
-        return await asyncio.gather(*tasks)
-    finally:
-        await _stop(tasks)
-
-
-async def _stop(tasks: Sequence[asyncio.Future[Any]]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
 
 
 def _traits(manifest: Manifest) -> Iterator[tuple[str, Any]]:

@@ -19,11 +19,12 @@ from capd.core.grade import Grade
 from capd.core.limits import require_positive
 from capd.evals import disk, runner
 from capd.evals.agents import open_agent
+from capd.evals.concurrency import each
 from capd.evals.plan import checked_seeds, file_name
 from capd.evals.results import Episode, Run
 from capd.evals.rows import Tasks, chosen_rows
 from capd.evals.secrets import Secrets
-from capd.evals.sparing import each, physical_in, spare_session
+from capd.evals.sparing import physical_in, spare_session
 from capd.evals.targets import Target, reach
 from capd.evals.tiers.standing import BASELINES, FORMAT, Ladder, standings
 from capd.evals.writer import RUNS
