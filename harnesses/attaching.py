@@ -1,3 +1,5 @@
+"""Choosing where the harnesses that a caller names will run."""
+
 from capd.client.session import Session
 from capd.core import errors, plugins
 from capd.core.opening import Opening

@@ -17,8 +17,8 @@ class Tool:
     """Something that a model can call.
 
     `run` may raise `InvalidArgument`, `FileError`, `NotFound`, `WrongState` or `LimitExceeded`
-    for the model's mistakes, or `Restarting`: the message becomes an error result. Anything else
-    fails the call.
+    for the model's mistakes, or `PageError`, `Restarting` or `Wrecked`: the message becomes an
+    error result. Anything else fails the call.
     """
 
     name: str

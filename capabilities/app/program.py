@@ -13,7 +13,7 @@ from capd.capabilities.shell.commands import Launcher
 from capd.capabilities.shell.pipes import Capture, open_pipe
 from capd.core import errors
 from capd.core.capability import World
-from capd.core.exits import describe_exit
+from capd.core.exits import describe_shell_exit
 from capd.core.role import Role
 from capd.core.sandbox import Process
 
@@ -102,7 +102,8 @@ class Program:
             if exiting.done():
                 code = exiting.result()
                 self._fail(
-                    f"{_describe(code)} before it was ready{self._advice(code)}", within_reach
+                    f"{describe_shell_exit(code)} before it was ready{self._advice(code)}",
+                    within_reach,
                 )
             elif not checking.done():
                 deadline = f"{recipe.ready_timeout:g} s (ready_timeout)"
@@ -113,7 +114,7 @@ class Program:
                 self._settled.set()
                 code = await exiting
                 # No request sends SIGKILL: that takes the host, or code that the agent can edit.
-                self._fail(_describe(code), within_reach=recipe.shared or code != _KILLED)
+                self._fail(describe_shell_exit(code), within_reach=recipe.shared or code != _KILLED)
         finally:
             await _end(exiting, checking)
 
@@ -141,10 +142,6 @@ class Program:
         self._failure = errors.Wrecked(message) if is_agents else errors.Crashed(message)
         if is_agents:  # a grader that reads only files never hears of it
             _log.warning("Session %s: %s", self._world.id, message.partition(" Its output")[0])
-
-
-def _describe(code: int) -> str:
-    return describe_exit(128 - code if 128 < code < 128 + signal.NSIG else code)
 
 
 async def _end(*tasks: asyncio.Task[object]) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import ipaddress
 import json
+import socket
 from http import HTTPStatus
 from urllib.parse import unquote, urlsplit
 
@@ -11,14 +12,40 @@ from capd.capabilities.browser.bridge import Bridge, OneTargetBridge
 from capd.capabilities.browser.devtools import DevTools, Refused
 from capd.capabilities.browser.pipe import Json
 from capd.capabilities.browser.running import RunningBrowser
+from capd.core.errors import LimitExceeded
+from capd.core.limits import CHUNK_BYTES
 
 _HEAD_SECONDS = 60
+_MOST_CLIENTS = 32
 
 
-async def serve_client(
+class Clients:
+    """A session's CDP connections."""
+
+    def __init__(self) -> None:
+        self._serving: set[asyncio.Task[None]] = set()
+
+    def __len__(self) -> int:
+        return len(self._serving)
+
+    async def admit(self, browser: RunningBrowser) -> socket.socket:
+        """The client's end of a new one."""
+        if len(self) >= _MOST_CLIENTS:
+            raise LimitExceeded(f"A browser serves at most {_MOST_CLIENTS} CDP connections.")
+        ours, theirs = socket.socketpair()
+        streams = await asyncio.open_unix_connection(sock=ours, limit=CHUNK_BYTES)
+        self._serving.add(serving := asyncio.create_task(_serve(*streams, browser)))
+        serving.add_done_callback(self._serving.discard)
+        return theirs
+
+    def close(self) -> None:
+        for serving in self._serving:
+            serving.cancel()
+
+
+async def _serve(
     reader: asyncio.StreamReader, writer: asyncio.StreamWriter, browser: RunningBrowser
 ) -> None:
-    """Serves one connection."""
     with (
         contextlib.closing(writer),
         contextlib.suppress(OSError, ValueError, EOFError, asyncio.LimitOverrunError),

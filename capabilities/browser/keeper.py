@@ -4,10 +4,11 @@ import asyncio
 from typing import Any, cast
 
 from capd.capabilities.browser.process import remove
-from capd.capabilities.browser.profile import Profile, load_profile
-from capd.capabilities.browser.resuming import SavedBrowser, open_tabs
+from capd.capabilities.browser.profile import load_profile
+from capd.capabilities.browser.resuming import open_tabs
 from capd.capabilities.browser.running import RunningBrowser
 from capd.capabilities.browser.screen import PageScreen
+from capd.capabilities.browser.storage import Storage
 from capd.capabilities.browser.tab import Surroundings
 from capd.core import errors
 from capd.core.capability import World
@@ -15,24 +16,25 @@ from capd.core.sandbox import Sandbox
 
 
 class Keeper:
-    def __init__(self, world: World, around: Surroundings, profile: Profile, name: str) -> None:
+    def __init__(self, world: World, around: Surroundings, storage: Storage, name: str) -> None:
         self._world = world
         self._around = around
         self._name = name
         self._sidecar: Sandbox | None = None
-        self.profiles = [profile]
-        """What each browser starts with."""
+        self.storage = storage
         self.current: PageScreen | None = None
-        self.saved: SavedBrowser | None = None
-        """What the next browser takes up, in place of the profiles."""
+
+    @property
+    def living(self) -> RunningBrowser | None:
+        return self.current.browser if self.current and not self.current.browser.dead else None
 
     async def screen(self) -> PageScreen:
         """One caller at a time."""
         await self.report_death()
         if self.current is None:
             self.current = PageScreen(await self._start())
-            if saved := self.saved:
-                self.saved = None
+            if saved := self.storage.saved:
+                self.storage.saved = None
                 for failure in await open_tabs(self.current.browser, saved.tabs):
                     self._around.note(failure)
         return self.current
@@ -55,12 +57,8 @@ class Keeper:
     async def _start(self) -> RunningBrowser:
         settings, session = self._around.settings, await self._world.sandbox()
         display = await self._display()
-        failure = None
-        if (
-            settings.evaluate
-            and self._sidecar is None
-            and not (self.saved and self.saved.in_sidecar)
-        ):
+        failure, saved = None, self.storage.saved
+        if settings.evaluate and self._sidecar is None and not (saved and saved.in_sidecar):
             try:
                 return await self._start_in(session, session, display)
             except (errors.Crashed, errors.FileError, errors.LimitExceeded) as error:
@@ -81,12 +79,12 @@ class Keeper:
     async def _start_in(
         self, home: Sandbox, session: Sandbox, display: str | None
     ) -> RunningBrowser:
-        saved = self.saved
+        saved = self.storage.saved
         inherited = saved.folder if saved and saved.in_sidecar == (home is not session) else None
         browser = await RunningBrowser.start(home, session, self._around, display, inherited)
         try:
             async with asyncio.timeout(60):
-                for profile in [saved.profile] if saved else self.profiles:
+                for profile in [saved.profile] if saved else self.storage.profiles:
                     await load_profile(browser.tabs, profile)
         except BaseException as error:
             browser.condemn("was given up")

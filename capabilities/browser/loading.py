@@ -1,7 +1,6 @@
 """Going to pages, and waiting for what an action has set off."""
 
 import contextlib
-import re
 import time
 
 from capd.capabilities.browser.devtools import Refused
@@ -11,7 +10,10 @@ from capd.core.errors import InvalidArgument, PageError, WrongState
 _STRAGGLER_SECONDS = 3  # for the images and frames of a page that can already be used
 _SETTLE_SECONDS = 2
 _ABORTED = "net::ERR_ABORTED"
-_MOST_URL = 2 << 20
+_ADVICE = {
+    "net::ERR_CONNECTION_REFUSED": " No server or app of this session listens there.",
+    "net::ERR_FILE_NOT_FOUND": " A path names a file of the session. A site needs its whole URL.",
+}
 _NEXT_FRAME = """new Promise(done => {
   requestAnimationFrame(() => setTimeout(done, 0, true));
   setTimeout(done, 250, false);
@@ -40,25 +42,6 @@ _QUIET = """new Promise(done => {
 })"""
 
 
-def checked_url(url: str, *, scripts: bool) -> str:
-    """With a scheme, as an address bar adds one. `scripts`: the caller may run them in pages."""
-    url = url.strip()
-    if not 0 < len(url) <= _MOST_URL:
-        raise InvalidArgument("Give a URL of up to 2 MiB, such as http://localhost:8000/.")
-    if url.startswith("/"):
-        url = f"file://{url}"
-    elif not re.match(r"[A-Za-z][A-Za-z0-9+.-]*:(?!\d+([/?#]|$))", url):
-        url = f"http://{url}"
-    scheme = url.partition(":")[0].lower()
-    allowed = ("http", "https", "data", "file") if scripts else ("http", "https", "data")
-    if scheme not in allowed and url != "about:blank":
-        raise InvalidArgument(
-            f"The browser does not open {scheme:.40}: URLs. It opens about:blank, and URLs that "
-            f"begin with {':, '.join(allowed)}:."
-        )
-    return url
-
-
 async def go_to(tab: Tab, url: str, seconds: float) -> None:
     began = time.monotonic()
     tab.stir()
@@ -72,7 +55,7 @@ async def go_to(tab: Tab, url: str, seconds: float) -> None:
     await arrive(tab, seconds, began)
     if failure and not outcome.get("isDownload") and "RESPONSE_CODE" not in failure:
         tab.traffic.failure = ""
-        raise PageError(f"{url:.300} did not load: {failure}.")
+        raise PageError(f"{url:.300} did not load: {failure}.{_ADVICE.get(failure, '')}")
 
 
 async def go_through_history(tab: Tab, steps: int) -> None:

@@ -11,7 +11,7 @@ from typing import Self
 from capd.capabilities.browser.pipe import Pipe
 from capd.capabilities.browser.settings import Settings
 from capd.core import errors
-from capd.core.exits import describe_exit
+from capd.core.exits import describe_shell_exit
 from capd.core.limits import CHUNK_BYTES
 from capd.core.role import Role
 from capd.core.sandbox import Process, Sandbox
@@ -138,8 +138,7 @@ class Chromium:
 
     async def wait(self) -> str:
         """How it ended."""
-        code = await self._process.wait()
-        return describe_exit(128 - code if code > 128 else code)
+        return describe_shell_exit(await self._process.wait())
 
     @property
     def last_words(self) -> str:

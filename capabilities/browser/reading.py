@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from capd.capabilities.browser.client import MOST_CHARACTERS
 from capd.capabilities.browser.devtools import Refused
 from capd.capabilities.browser.pipe import Json
+from capd.capabilities.browser.records import BrowserState
 from capd.capabilities.browser.tab import Tab
+from capd.core import json_text
 from capd.core.errors import InvalidArgument
-from capd.protos.browser_pb2 import ReadPageRequest
+from capd.protos import browser_pb2 as pb
 
 _DEFAULT_CHARACTERS = 100_000
 _MOST_FRAMES = 100
@@ -51,7 +53,7 @@ async def page_text(tab: Tab) -> str:
     return text.lstrip()
 
 
-def excerpt(text: str, request: ReadPageRequest) -> str:
+def excerpt(text: str, request: pb.ReadPageRequest) -> str:
     if request.max_chars > MOST_CHARACTERS:
         raise InvalidArgument(f"max_chars is at most {MOST_CHARACTERS}, not {request.max_chars}.")
     if request.find:
@@ -67,6 +69,13 @@ def excerpt(text: str, request: ReadPageRequest) -> str:
         f"{text[start:end].rstrip()}\n# Cut at {end} of {len(text)} characters. "
         f"Read on with offset={end}, or search with find."
     )
+
+
+def with_notes(shown: str, state: pb.BrowserState) -> str:
+    lines = [" ".join(note.splitlines()) for note in state.notes]
+    if len(state.tabs) > 1:
+        lines += map(str, BrowserState._from_wire(state).tabs)
+    return "".join(f"# {line}\n" for line in lines) + json_text.encodable(shown)
 
 
 def _matching(text: str, wanted: str) -> str:

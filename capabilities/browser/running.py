@@ -7,11 +7,11 @@ from typing import Any, Self
 
 from capd.capabilities.browser import loading
 from capd.capabilities.browser.devtools import DevTools
+from capd.capabilities.browser.downloads import Downloads
 from capd.capabilities.browser.pipe import Json
 from capd.capabilities.browser.process import Chromium
 from capd.capabilities.browser.tab import DialogOpen, Surroundings, Tab, TabGone
 from capd.capabilities.browser.tabs import Tabs
-from capd.capabilities.browser.transfers import Downloads
 from capd.core import errors
 from capd.core.sandbox import Sandbox
 

@@ -17,13 +17,14 @@ from capd.capabilities.screen import keys
 from capd.capabilities.screen.backend import Box, Button, Shot
 from capd.capabilities.screen.keys import Key
 from capd.capabilities.screen.views import fits
+from capd.capabilities.screen.wheel import NOTCH_PIXELS
 from capd.core.errors import PageError, WrongState
 from capd.core.image import Image, ImageFormat
 
 _ALT, _CONTROL, _META, _SHIFT = 1, 2, 4, 8
 _MODIFIERS = {"Alt": _ALT, "Control": _CONTROL, "Meta": _META, "Shift": _SHIFT}
 _BUTTONS = {"left": 1, "right": 2, "middle": 4, "back": 8, "forward": 16}
-_NOTCH_PIXELS = 120
+_GLANCE_SECONDS = 3
 # These belong to the browser's window, which keys sent to a page never reach.
 _HISTORY_KEYS = {
     (0, "F5"): 0,
@@ -78,7 +79,7 @@ class PageScreen:
     async def wheel(self, dx: float, dy: float) -> None:
         tab = await self._tab()
         tab.require_free()
-        await self._mouse(tab, "mouseWheel", deltaX=dx * _NOTCH_PIXELS, deltaY=dy * _NOTCH_PIXELS)
+        await self._mouse(tab, "mouseWheel", deltaX=dx * NOTCH_PIXELS, deltaY=dy * NOTCH_PIXELS)
 
     async def key(self, key: Key, down: bool) -> None:
         tab = await self._tab()
@@ -155,6 +156,15 @@ class PageScreen:
             buttons=sum(_BUTTONS[button] for button in self._buttons),
             **more,
         )
+
+
+async def glance(tab: Tab) -> Image | None:
+    """It goes around the tab, whose calls can close one that hangs."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_GLANCE_SECONDS):
+            shot = await tab.devtools.call("Page.captureScreenshot", format="jpeg")
+        return Image.from_bytes(binascii.a2b_base64(shot["data"]))
+    return None
 
 
 async def _send(tab: Tab, method: str, **event: object) -> None:

@@ -15,8 +15,6 @@ from capd.core.capability import Capability, Host, Link, OpenService, Service, W
 from capd.core.sandbox import SandboxNeeds
 from capd.protos import browser_pb2
 
-_PACKAGES = ("playwright", "websockets", "numpy", "PIL", "isal", "simplejpeg")
-
 
 class Browser(Capability):
     """A Chromium for each session, which shares its files and its localhost.
@@ -75,7 +73,7 @@ class Browser(Capability):
 
     @classmethod
     def diagnose(cls) -> list[str]:
-        _require_packages()
+        _require_extra()
         lines = [f"Chromium: {find_chromium(None, headed=False)}"]
         try:
             return [*lines, f"On a desktop: {find_chromium(None, headed=True)}"]
@@ -84,7 +82,7 @@ class Browser(Capability):
 
     @contextlib.asynccontextmanager
     async def serve(self, host: Host) -> AsyncIterator[OpenService]:
-        _require_packages()
+        _require_extra()
         from capd.capabilities.browser.driver import shared_driver
         from capd.capabilities.browser.profile import parse_profile
         from capd.capabilities.browser.service import BrowserService
@@ -134,5 +132,6 @@ def _are_flags(args: object) -> bool:
     )
 
 
-def _require_packages() -> None:
-    errors.require_extra("browser", "Browser()", *_PACKAGES)
+def _require_extra() -> None:
+    modules = ("playwright", "websockets", "numpy", "PIL", "isal", "simplejpeg")
+    errors.require_extra("browser", "Browser()", *modules)

@@ -11,15 +11,15 @@ from dataclasses import dataclass
 from capd.capabilities.desktop import programs
 from capd.capabilities.desktop.display import Program
 from capd.capabilities.desktop.door import Door
+from capd.capabilities.desktop.started import Started
 from capd.capabilities.desktop.x11.capture import SharedMemory
 from capd.capabilities.desktop.x11.connection import Connection, Lost, Refused
 from capd.capabilities.desktop.x11.screen import XScreen
-from capd.capabilities.shell.commands import kill
 from capd.capabilities.shell.pipes import Capture, Drains, Tap, open_pipe
 from capd.core import errors
-from capd.core.exits import describe_exit
+from capd.core.exits import describe_shell_exit
 from capd.core.role import Role
-from capd.core.sandbox import Process, Sandbox
+from capd.core.sandbox import Sandbox
 from capd.protos import desktop_pb2 as pb
 
 _START_SECONDS = 30
@@ -36,46 +36,6 @@ class Recipe:
     manager_settings: bytes
 
 
-class _Started:
-    def __init__(self, process: Process, output: Capture, drains: Drains) -> None:
-        self.process = process
-        self.code: int | None = None
-        self._output: Capture | None = output
-        self._drains = drains
-        self._exit = asyncio.create_task(self._record_exit())
-
-    def at_exit(self, call: Callable[[], None]) -> None:
-        self._exit.add_done_callback(lambda _: call())
-
-    async def ended(self, within: float | None) -> bool:
-        await asyncio.wait([self._exit], timeout=within)
-        return self.code is not None
-
-    async def ending(self) -> tuple[int, str]:
-        await self.ended(None)
-        return await self.process.wait(), self.said()
-
-    def said(self) -> str:
-        """What it has printed. Whatever it prints later is dropped."""
-        output, self._output = self._output, None
-        if output is None:
-            return ""
-        text = output.finish().decode(errors="replace").strip()
-        self._drains.adopt(output)
-        return text
-
-    def let_run(self) -> None:
-        self.said()
-
-    async def kill(self) -> None:
-        self.let_run()
-        await kill(self.process)
-
-    async def _record_exit(self) -> None:
-        with contextlib.suppress(errors.Error):  # the sandbox has ended
-            self.code = await self.process.wait()
-
-
 class OwnDisplay:
     def __init__(self, sandbox: Sandbox, recipe: Recipe, most_programs: int) -> None:
         self._sandbox = sandbox
@@ -83,8 +43,8 @@ class OwnDisplay:
         self._number = recipe.number
         self.door = Door(sandbox, self._socket("X"))
         self._drains = Drains(most_programs)
-        self._server: _Started | None = None
-        self._manager: _Started | None = None
+        self._server: Started | None = None
+        self._manager: Started | None = None
         self._memory: SharedMemory | None = None
 
     @property
@@ -116,7 +76,7 @@ class OwnDisplay:
 
     async def tend(self, screen: XScreen, note: Callable[[str], None]) -> None:
         if self._manager and self._manager.code is not None:
-            how = _describe(self._manager.code)
+            how = describe_shell_exit(self._manager.code)
             await self._manager.kill()
             if await screen.windows.managed():  # the session has started one of its own
                 self._manager = None
@@ -218,7 +178,7 @@ class OwnDisplay:
         stdin: int | None = None,
         stdout: int | None = None,
         more: Sequence[int] = (),
-    ) -> _Started:
+    ) -> Started:
         reader, writer = open_pipe()
         output = Capture(reader, _SAID_BYTES)
         try:
@@ -230,20 +190,16 @@ class OwnDisplay:
             raise
         finally:
             os.close(writer)
-        return _Started(process, output, self._drains)
+        return Started(process, output, self._drains)
 
     async def _fate(self, why: str) -> str:
         server = self._server
         if server is None or not await server.ended(0.5):
             return f"{why.rstrip('.')}."
         code, said = await server.ending()
-        return f"{_describe(code)}." + (f" It said: {said}" if said else "")
+        return f"{describe_shell_exit(code)}." + (f" It said: {said}" if said else "")
 
     async def _stop(self) -> None:
         for started in filter(None, (self._server, self._manager)):
             await started.kill()
         self._server = self._manager = None
-
-
-def _describe(code: int) -> str:
-    return describe_exit(128 - code if code > 128 else code)

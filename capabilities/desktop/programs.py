@@ -30,18 +30,8 @@ def server_argv(size: tuple[int, int]) -> list[str]:
     return [
         find("Xtigervnc", "Xvnc"),
         *("-geometry", f"{size[0]}x{size[1]}", "-depth", "24", "-dpi", "96", "-displayfd", "1"),
-        *(
-            "-nolisten",
-            "tcp",
-            "-nopn",
-            "-rfbport",
-            "-1",
-            "-noreset",
-            "-s",
-            "0",
-            "-extension",
-            "GLX",
-        ),
+        *("-nolisten", "tcp", "-nopn", "-rfbport", "-1"),
+        *("-noreset", "-s", "0", "-extension", "GLX"),
         *("-desktop", "capd", "-AlwaysShared", "-AcceptSetDesktopSize=0", "-UseBlacklist=0"),
         *("-SendPrimary=0", "-SetPrimary=0", "-Log", "*:stderr:0"),
     ]

@@ -9,6 +9,7 @@ from msgspec import Meta
 from capd.capabilities.browser import BrowserClient, BrowserState
 from capd.capabilities.screen import actions
 from capd.capabilities.screen.client import Outcome
+from capd.capabilities.screen.wheel import DIRECTIONS, Direction
 from capd.core import errors
 from capd.harnesses.base import Harness, Tool, ToolResult
 
@@ -122,13 +123,13 @@ class _Tools:
 
     async def scroll(
         self,
-        direction: Literal["up", "down", "left", "right"] = "down",
+        direction: Direction = "down",
         amount: Annotated[int, Meta(ge=1, le=1000, description="Notches of 120 pixels.")] = 5,
         ref: _Ref = "",
     ) -> str:
         """Turns the wheel over the page, or over `ref`. Only a screenshot, or a page that loads
         more as it is scrolled, needs this."""
-        x, y = {"up": (0, -1), "down": (0, 1), "left": (-1, 0), "right": (1, 0)}[direction]
+        x, y = DIRECTIONS[direction]
         screen = self._browser.view()
         if ref:
             aimed: BrowserState | Outcome = await screen.element(ref).hover()

@@ -18,9 +18,7 @@ class ComputerHarness(Harness):
         shown: ShownScreen[Any] = await ShownScreen.of(self.session[self.capability])
         tools = [PixelTool(shown).tool()]
         if self.session.capabilities[self.capability].kind == "desktop":
-            more = DesktopTools(shown)
-            functions = (more.launch, more.windows, more.clipboard)
-            return [*tools, *(Tool.from_function(function) for function in functions)]
+            return [*tools, *DesktopTools(shown).tools()]
 
         async def open_url(url: str) -> ToolResult:
             """Opens a web address, and shows the page. The screen has no address bar."""

@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from capd.capabilities.desktop import DesktopClient, Window
 from capd.core import errors
-from capd.harnesses.base import ToolResult
+from capd.harnesses.base import Tool, ToolResult
 from capd.harnesses.computer.shown import ShownScreen
 
 _MOST_CHARACTERS = 20_000
@@ -16,6 +16,9 @@ class DesktopTools:
     def __init__(self, shown: ShownScreen[DesktopClient]) -> None:
         self._shown = shown
         self._desktop = shown.screen
+
+    def tools(self) -> list[Tool]:
+        return [Tool.from_function(tool) for tool in (self.launch, self.windows, self.clipboard)]
 
     async def launch(
         self,

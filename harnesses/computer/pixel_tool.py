@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from msgspec import Meta
 
 from capd.capabilities.screen import actions
+from capd.capabilities.screen.wheel import DIRECTIONS, Direction
 from capd.core.errors import InvalidArgument
 from capd.harnesses.base import Tool, ToolResult
 from capd.harnesses.computer.shown import ShownScreen
@@ -61,7 +62,6 @@ CLICKS = {
     "double_click": ("left", 2),
     "triple_click": ("left", 3),
 }
-DIRECTIONS = {"up": (0, -1), "down": (0, 1), "left": (-1, 0), "right": (1, 0)}
 
 
 class PixelTool:
@@ -78,7 +78,7 @@ class PixelTool:
         coordinate: _Point | None = None,
         text: _Text | None = None,
         start_coordinate: _Point | None = None,
-        scroll_direction: Literal["up", "down", "left", "right"] | None = None,
+        scroll_direction: Direction | None = None,
         scroll_amount: Annotated[int, Meta(ge=0, description="Notches of the wheel.")] = 3,
         duration: Annotated[float, Meta(description="Seconds.")] = 1,
         region: _Region | None = None,

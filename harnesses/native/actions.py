@@ -1,13 +1,11 @@
 """A tool that does one of many actions, each of which uses some of its arguments."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, Literal, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 from capd.core import errors
 from capd.core.arguments import Arguments
 from capd.harnesses.base import Tool, ToolResult
-
-Direction: TypeAlias = Literal["up", "down", "left", "right"]
 
 
 class Given(dict[str, Any]):

@@ -8,13 +8,14 @@ from typing import Any, Literal
 import msgspec
 
 from capd.capabilities.browser import BrowserClient, BrowserState
+from capd.capabilities.screen.wheel import Direction
 from capd.core import errors
 from capd.harnesses.base import Tool, ToolResult
 from capd.harnesses.browser.harness import go
 from capd.harnesses.computer.pixel_tool import CLICKS
 from capd.harnesses.computer.shown import ShownScreen
 from capd.harnesses.native import snapshots
-from capd.harnesses.native.actions import Direction, Given, action_tool
+from capd.harnesses.native.actions import Given, action_tool
 from capd.harnesses.native.anthropic_computer import pixel_tool
 from capd.harnesses.native.screens import lines
 

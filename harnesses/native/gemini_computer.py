@@ -12,12 +12,13 @@ from typing import Any, Literal
 
 from capd.capabilities.browser import BrowserClient
 from capd.capabilities.screen import actions
+from capd.capabilities.screen.wheel import DIRECTIONS, NOTCH_PIXELS, Direction
 from capd.core import errors
 from capd.harnesses.base import Tool, ToolResult
-from capd.harnesses.computer.pixel_tool import CLICKS, DIRECTIONS
+from capd.harnesses.computer.pixel_tool import CLICKS
 from capd.harnesses.computer.shown import ShownScreen
-from capd.harnesses.native.actions import Direction, Given, action_tool
-from capd.harnesses.native.screens import NOTCH_PIXELS, always_pictured, lines
+from capd.harnesses.native.actions import Given, action_tool
+from capd.harnesses.native.screens import always_pictured, lines
 
 _Function = Literal[
     "click", "double_click", "triple_click", "middle_click", "right_click", "mouse_down",

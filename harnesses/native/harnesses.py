@@ -24,9 +24,8 @@ class _NativeHarness(Harness):
         shown = await ShownScreen.of(self.session[self.capability])
         if self._kind == "browser":
             return self._for_browser(shown)
-        more = DesktopTools(shown)  # a bare desktop has no other way to start a program
-        tools = [Tool.from_function(f) for f in (more.launch, more.windows, more.clipboard)]
-        return [self._for_desktop(shown), *tools]
+        # A bare desktop has no other way to start a program.
+        return [self._for_desktop(shown), *DesktopTools(shown).tools()]
 
     @abc.abstractmethod
     def _for_desktop(self, shown: ShownScreen[Any]) -> Tool: ...

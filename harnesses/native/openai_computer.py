@@ -7,10 +7,11 @@ import msgspec
 
 from capd.capabilities.browser import BrowserClient
 from capd.capabilities.screen import actions as do
+from capd.capabilities.screen.wheel import NOTCH_PIXELS
 from capd.harnesses.base import Tool
 from capd.harnesses.browser.harness import go
 from capd.harnesses.computer.shown import ShownScreen
-from capd.harnesses.native.screens import NOTCH_PIXELS, always_pictured, lines
+from capd.harnesses.native.screens import always_pictured, lines
 
 _WAIT_SECONDS = 2
 

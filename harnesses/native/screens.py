@@ -9,7 +9,6 @@ from capd.harnesses.computer.shown import ShownScreen
 from capd.harnesses.local_kit import MISTAKES
 
 SCREENS = ("desktop", "browser")
-NOTCH_PIXELS = 120
 
 
 def always_pictured(tool: Tool, shown: ShownScreen[Any]) -> Tool:

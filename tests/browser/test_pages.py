@@ -31,7 +31,8 @@ async def test_an_http_error_is_a_page_and_a_refused_connection_is_an_error(s, k
     assert (await s.browser.goto(f"{SITE}/missing")).tab.status == 404
     result = await kit.call("navigate", {"url": "http://localhost:8001/"})
     assert result.is_error
-    assert "ERR_CONNECTION_REFUSED" in result.text
+    assert "ERR_CONNECTION_REFUSED. No server or app" in result.text
+    assert "whole URL" in (await kit.call("navigate", {"url": "/missing"})).text
 
 
 @pytest.mark.parametrize("url", ["", "javascript:alert(1)", "chrome://crash", "http://[", "a b"])

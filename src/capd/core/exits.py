@@ -1,3 +1,5 @@
+"""How a process ended, in words."""
+
 import signal
 
 
@@ -7,3 +9,8 @@ def describe_exit(code: int) -> str:
         return f"exited with status {code}"
     names = {number.value: number.name for number in signal.Signals}
     return f"was killed by {names.get(-code, f'signal {-code}')}"
+
+
+def describe_shell_exit(code: int) -> str:
+    """The same from a shell's status, which is 128 plus the signal if one killed it."""
+    return describe_exit(128 - code if 128 < code < 128 + signal.NSIG else code)

@@ -1,4 +1,4 @@
-"""Downloads and uploads. Chromium keeps them in a folder of its own, in its sandbox."""
+"""Downloads, which move to /workspace from a folder of Chromium's own, in its sandbox."""
 
 import asyncio
 import contextlib
@@ -6,8 +6,7 @@ import itertools
 import os
 import posixpath
 import re
-import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from capd.capabilities.browser.devtools import DevTools
 from capd.capabilities.browser.logs import brief
@@ -101,22 +100,6 @@ class Downloads:
         taken = {entry.name for entry in await self._session.list_folder(WORKSPACE)}
         names = itertools.chain([name], (f"{stem} ({n}){suffix}" for n in itertools.count(1)))
         return f"{WORKSPACE}/{next(name for name in names if name not in taken)}"
-
-
-async def stage_uploads(
-    paths: Sequence[str], session: Sandbox, home: Sandbox, folder: str
-) -> list[str]:
-    """Where Chromium finds the session's files. In a sandbox of its own it is given copies, since
-    a link would lead to its own files there."""
-    staged = []
-    for path in paths:
-        os.close(await session.open_read(path))
-        place = posixpath.join(WORKSPACE, path)
-        if home is not session:
-            place = f"{folder}/{secrets.token_hex(8)}/{posixpath.basename(path)}"
-            await copy_file(session, path, home, place)
-        staged.append(place)
-    return staged
 
 
 async def copy_file(source: Sandbox, path: str, target: Sandbox, to: str) -> int:
