@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 from capd.client.connection import Connection
 from capd.client.dialling import Dial, checked_patience
 from capd.client.leases import LeaseKeeper
-from capd.client.records import Manifest, SessionInfo, TaskRow
 from capd.client.session import Session
 from capd.client.transport import ServiceLink
 from capd.core import errors, json_text
@@ -28,6 +27,7 @@ from capd.protos import daemon_pb2 as pb
 if TYPE_CHECKING:
     from capd.client.container import DaemonContainer
     from capd.client.process import DaemonProcess
+    from capd.client.records import Manifest, SessionInfo, TaskRow
 
 _ROWS_PER_CALL = 200  # so that a long task file does not hold the daemon's loop
 
@@ -64,12 +64,14 @@ class Daemon:
     def __repr__(self) -> str:
         return f"<capd.Daemon {self.url}>"
 
-    async def manifest(self) -> Manifest:
+    async def manifest(self) -> "Manifest":
         """The environment's capabilities, tasks, isolation level and limits."""
+        from capd.client.records import Manifest
+
         manifest = await self._link.call("GetManifest", pb.GetManifestRequest(), pb.Manifest)
         return Manifest._from_wire(manifest)
 
-    async def check_tasks(self, rows: Sequence[TaskRow]) -> list[dict[str, Any] | errors.Error]:
+    async def check_tasks(self, rows: "Sequence[TaskRow]") -> list[dict[str, Any] | errors.Error]:
         """For each row, its arguments with their defaults filled in, or what is wrong with it."""
         return [
             errors.from_kind(outcome.error.kind, outcome.error.message)
@@ -78,7 +80,7 @@ class Daemon:
             for outcome in await self._outcomes(rows)
         ]
 
-    async def _outcomes(self, rows: Sequence[TaskRow]) -> list[pb.CheckTasksResponse.Outcome]:
+    async def _outcomes(self, rows: "Sequence[TaskRow]") -> list[pb.CheckTasksResponse.Outcome]:
         checked: list[pb.CheckTasksResponse.Outcome] = []
         for start in range(0, len(rows), _ROWS_PER_CALL):
             request = pb.CheckTasksRequest()
@@ -121,8 +123,10 @@ class Daemon:
 
         return Opening(find(), Session.detach)
 
-    async def sessions(self) -> list[SessionInfo]:
+    async def sessions(self) -> "list[SessionInfo]":
         """The open sessions, oldest first."""
+        from capd.client.records import SessionInfo
+
         request = pb.ListSessionsRequest()
         response = await self._link.call("ListSessions", request, pb.ListSessionsResponse)
         return [SessionInfo._from_wire(info) for info in response.sessions]

@@ -1,4 +1,7 @@
-"""What a daemon says about itself and its sessions."""
+"""What a daemon says about itself and its sessions.
+
+A first call needs none of these, and each takes a millisecond to define, so they load on use.
+"""
 
 import json
 from dataclasses import dataclass, fields

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, cast
 
 from capd.client.checkpoint import Checkpoint
 from capd.client.operator import Operator, attending
-from capd.client.records import CapabilityInfo, SessionInfo
 from capd.client.transport import ServiceLink, Transport
 from capd.core import errors, json_text, plugins
 from capd.core.answer import Answer, Prompt
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
     from capd.capabilities.tools.client import ToolsClient
     from capd.client.forward import Endpoint
     from capd.client.leases import LeaseKeeper
+    from capd.client.records import CapabilityInfo, SessionInfo
     from capd.client.trace import TraceEvent
 
 _PHYSICAL_LEASE = 1.0  # an arm stops when its client falls silent
@@ -73,8 +73,10 @@ class Session:
         return self._info.agent_token
 
     @property
-    def capabilities(self) -> dict[str, CapabilityInfo]:
+    def capabilities(self) -> "dict[str, CapabilityInfo]":
         """Those that this session's rights reach, by name."""
+        from capd.client.records import CapabilityInfo
+
         return {info.name: CapabilityInfo._from_wire(info) for info in self._info.capabilities}
 
     @property
@@ -131,8 +133,10 @@ class Session:
             raise errors.WrongState("A clean room has no agent.")
         return Session(self._transport, self.agent_token, agent_view(self._info))
 
-    async def info(self) -> SessionInfo:
+    async def info(self) -> "SessionInfo":
         """The session's state, its prompt and the steps taken, as they are now."""
+        from capd.client.records import SessionInfo
+
         self._info = await self._link.call("GetSession", pb.GetSessionRequest(), pb.SessionInfo)
         return SessionInfo._from_wire(self._info)
 

@@ -1,3 +1,5 @@
+"""Pictures, as screens, cameras and tools give them."""
+
 import struct
 from dataclasses import dataclass, field
 from typing import Literal, Self, cast

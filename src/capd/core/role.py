@@ -1,3 +1,5 @@
+"""The two sets of rights."""
+
 import enum
 
 

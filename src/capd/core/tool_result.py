@@ -1,3 +1,5 @@
+"""What a tool call returns."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 

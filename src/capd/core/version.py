@@ -1,3 +1,5 @@
+"""The release, and the wire versions that it speaks."""
+
 __version__ = "0.1.0"
 
 # Releases work together for as long as their ranges of wire versions overlap. WIRE goes up when
