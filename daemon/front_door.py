@@ -41,7 +41,7 @@ def bind(address: Address, stack: contextlib.ExitStack) -> list[socket.socket]:
     else:
         both, found = False, socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
         places = list(dict.fromkeys((family, where) for family, _, _, _, where in found))
-    listeners = []
+    listeners: list[socket.socket] = []
     for place in places:
         family, (ip, _, *scope) = place
         try:

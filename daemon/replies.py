@@ -7,7 +7,8 @@ from typing import TypeAlias
 from capd.core import errors
 from capd.core.limits import MIB
 
-Outcome: TypeAlias = asyncio.Future[bytes | memoryview | errors.Error]
+Result: TypeAlias = bytes | memoryview | errors.Error
+Outcome: TypeAlias = asyncio.Future[Result]
 
 _MAX_ID_LENGTH = 128
 _KEPT_RESULTS = 512
@@ -52,7 +53,7 @@ class Replies:
 
     def _finish(self, request_id: str, outcome: Outcome) -> None:
         result = None if outcome.cancelled() else outcome.result()
-        size = len(result) if isinstance(result, bytes | memoryview) else 0
+        size = 0 if result is None or isinstance(result, errors.Error) else len(result)
         self._finished.append((request_id, size))
         self._bytes += size
         while len(self._finished) > (1 if self._bytes > _KEPT_BYTES else _KEPT_RESULTS):

@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import functools
 import time
-from collections.abc import AsyncIterator, Awaitable
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, TypeAlias, TypeVar
 
 import grpc
 import grpc.aio
@@ -16,13 +16,14 @@ from capd.core.encoded import Encoded, field_header
 from capd.core.metadata import Envelope
 from capd.daemon.call import Call
 from capd.daemon.holds import Hold, Holds
-from capd.daemon.replies import Outcome, Replies
+from capd.daemon.replies import Outcome, Replies, Result
 from capd.daemon.router import Router
 from capd.daemon.statuses import Context, to_wire, warn_sender, with_status
 from capd.daemon.streams import Streams
 from capd.protos import daemon_pb2
 
 T = TypeVar("T")
+Pieces: TypeAlias = tuple[bytes | memoryview, ...]
 
 _CALLS = "/capd.v1.Daemon/Calls"
 _STREAM = "/capd.v1.Daemon/Stream"
@@ -55,7 +56,11 @@ class Wire(grpc.GenericRpcHandler):
         return self._handlers.get(handler_call_details.method)
 
     async def _unary(self, path: str, request: bytes, context: Context) -> bytes:
-        return bytes(await self._answer(self._router.resolve(path, envelope_of(context)), request))
+        call = self._router.resolve(path, envelope_of(context))
+        result: Result = await _awaited(functools.partial(self._attend, call, request))
+        if isinstance(result, errors.Error):
+            raise type(result)(str(result))
+        return bytes(result)
 
     def hold(self, path: str, context: Context) -> contextlib.AbstractAsyncContextManager[Hold]:
         """Admits a stream that is no session's call."""
@@ -69,7 +74,7 @@ class Wire(grpc.GenericRpcHandler):
         async with self.hold(_CALLS, context) as hold:
             while not hold.expired and (frame := await context.read()) is not grpc.aio.EOF:
                 hold.busy = True
-                reply = await self.reply_to(frame)
+                reply: Pieces = await _awaited(functools.partial(self.answer, frame))
                 hold.busy = False
                 await context.write(b"".join(reply))
 
@@ -77,13 +82,13 @@ class Wire(grpc.GenericRpcHandler):
         async with self.hold(_STREAM, context):
             await self._streams.serve(context)
 
-    async def reply_to(self, frame: bytes) -> tuple[bytes | memoryview, ...]:
-        """The Reply to a Call, in pieces, so that a large one need not be copied."""
+    def answer(self, frame: bytes, send: Callable[[Pieces], None]) -> Callable[[], None]:
+        """Begins a Call, whose Reply goes to `send`. Gives what to call if its connection drops."""
         try:
-            response = await self._answer(*self._unwrap(frame))
+            return self._attend(*self._unwrap(frame), lambda result: send(_reply(result)))
         except errors.Error as error:
-            return (daemon_pb2.Reply(error=to_wire(error)).SerializeToString(),)
-        return field_header(_RESPONSE, len(response)), response
+            send(_reply(error))
+            return lambda: None
 
     def _unwrap(self, frame: bytes) -> tuple[Call, bytes]:
         inner = _parsed(frame)
@@ -95,8 +100,11 @@ class Wire(grpc.GenericRpcHandler):
             )
         return call, inner.request
 
-    async def _answer(self, call: Call, request: bytes) -> bytes | memoryview:
-        if call.route.repeatable or not call.request_id:
+    def _attend(
+        self, call: Call, request: bytes, deliver: Callable[[Result], None]
+    ) -> Callable[[], None]:
+        lasting = bool(call.request_id) and not call.route.repeatable
+        if not lasting:
             outcome = self._begin(call, request)
         else:
             replies = call.owner.replies[call.role] if call.owner else self._replies
@@ -108,18 +116,22 @@ class Wire(grpc.GenericRpcHandler):
                 retry, call = call, call.owner.running_calls().get(first, call)
                 call.listeners += call is not retry
                 call.session.renew()
-            outcome = asyncio.shield(first)  # it goes on when the connection drops
-        try:
-            result = await _unless_interrupted(call, outcome)
-        except asyncio.CancelledError:
-            call.listeners, call.deserted_at = call.listeners - 1, time.monotonic()
-            raise
-        if isinstance(result, errors.Error):
-            raise type(result)(str(result))
-        return result
+            outcome = first
+
+        def conclude(outcome: Outcome) -> None:
+            deliver(call.cancellation() if outcome.cancelled() else outcome.result())
+
+        def desert() -> None:
+            if outcome.remove_done_callback(conclude):
+                call.listeners, call.deserted_at = call.listeners - 1, time.monotonic()
+                if not lasting:  # any other goes on, for a retry to find
+                    outcome.cancel()
+
+        outcome.add_done_callback(conclude)
+        return desert
 
     def _begin(self, call: Call, request: bytes) -> Outcome:
-        async def serve() -> bytes | memoryview | errors.Error:
+        async def serve() -> Result:
             try:
                 response = await self._router.serve(call, call.route.parse(request))
                 if isinstance(response, Encoded):
@@ -152,6 +164,23 @@ class Wire(grpc.GenericRpcHandler):
                 await self._router.relay(call, requests(), context.write)
 
         await _unless_interrupted(call, call.session.run(call, serve()))
+
+
+def _reply(result: Result) -> Pieces:
+    """In pieces, so that a large one need not be copied."""
+    if isinstance(result, errors.Error):
+        return (daemon_pb2.Reply(error=to_wire(result)).SerializeToString(),)
+    return field_header(_RESPONSE, len(result)), result
+
+
+async def _awaited(begin: Callable[[Callable[[T], None]], Callable[[], None]]) -> T:
+    """What `Wire.answer`, or the like, delivers."""
+    delivery: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+    desert = begin(lambda value: None if delivery.done() else delivery.set_result(value))
+    try:
+        return await delivery
+    finally:
+        desert()
 
 
 def _parsed(frame: bytes) -> daemon_pb2.Call:

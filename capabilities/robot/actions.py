@@ -80,12 +80,13 @@ def clamp(
     It takes the space's types, unless `keep_floats` leaves floats as precise as they came.
     """
 
+    if isinstance(space, Box):
+        return _clamp_array(space, action, clamped, keep_floats, path)
+
     def within(member: Space, value: Any, key: object) -> Any:
         return clamp(member, value, clamped, keep_floats, f"{path}[{key!r}]")
 
     match space:
-        case Box():
-            return _clamp_array(space, action, clamped, keep_floats, path)
         case spaces.Dict(members):
             return {key: within(member, action[key], key) for key, member in members.items()}
         case spaces.Tuple(members):
@@ -124,7 +125,7 @@ def _clamp_array(
         low, high = np.maximum(low, -most), np.minimum(high, most)
     below, above = action < low, action > high
     outside = below | above
-    if not outside.any():
+    if not np.count_nonzero(outside):  # far quicker than `any` on a few elements
         return action.astype(dtype)
     sent = np.where(outside, 0, action).astype(dtype)
     np.copyto(sent, low, where=below)
@@ -174,7 +175,7 @@ def _check_numbers(space: Box, chunk: NDArray[Any], subject: str) -> None:
         usable = np.isfinite(chunk) & (chunk == np.rint(chunk))
     else:
         usable = np.isfinite(chunk)
-    if usable.all():
+    if np.count_nonzero(usable) == usable.size:
         return
     first = int(usable.argmin())
     row, at = divmod(first, chunk[0].size)

@@ -44,10 +44,14 @@ def write_frame(prefix: str, camera: str, frame: NDArray[Any]) -> Pieces:
 
 def read_observation(wire: pb.RobotObservation, frames: Mapping[str, Any]) -> dict[str, Any]:
     """`frames` are those that were taken out of it."""
-    found = dict(frames)
-    for prefix, arrays in ((FRAME_PREFIX, wire.frames), (DEPTH_PREFIX, wire.depths)):
-        found.update({prefix + camera: values.read_array(arrays[camera]) for camera in arrays})
-    return values.read_record(wire.parts) | dict(sorted(found.items()))
+    observation = values.read_record(wire.parts)
+    if wire.frames or wire.depths:
+        frames = dict(frames)
+        for prefix, arrays in ((FRAME_PREFIX, wire.frames), (DEPTH_PREFIX, wire.depths)):
+            frames.update({prefix + name: values.read_array(arrays[name]) for name in arrays})
+    if frames:
+        observation.update(sorted(frames.items()))
+    return observation
 
 
 @dataclass

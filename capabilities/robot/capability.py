@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import importlib.util
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -229,10 +228,11 @@ class Robot(Capability):
     async def serve(self, host: Host) -> AsyncIterator[OpenService]:
         from capd.capabilities.robot.hardware.service import ArmService
         from capd.capabilities.robot.hardware.serving import shared_arm
+        from capd.capabilities.robot.loan import Loan
         from capd.capabilities.robot.service import RobotService
-        from capd.capabilities.robot.workers import Loan, Pool
+        from capd.capabilities.robot.workers import Pool
 
-        _require(self._packages, f"The capability {self.name!r}")
+        errors.require_extra("robot", f"The capability {self.name!r}", *self._packages)
         if self._renders:
             gl.require_library()
         pool = Pool(host)
@@ -261,7 +261,7 @@ class Robot(Capability):
 
     @classmethod
     def diagnose(cls) -> list[str]:
-        _require(["numpy", "mujoco", "PIL"], "A simulated robot")
+        errors.require_extra("robot", "A simulated robot", "numpy", "mujoco", "PIL")
         import mujoco
 
         return [f"MuJoCo {mujoco.__version__}", gl.describe()]
@@ -293,8 +293,3 @@ def _gym(*settings: Any) -> "Backend":
     from capd.capabilities.robot.gym.backend import GymBackend, Settings
 
     return GymBackend(Settings(*settings))
-
-
-def _require(packages: Iterable[str], needed_for: str) -> None:
-    if not all(importlib.util.find_spec(package) for package in packages):
-        raise errors.missing_extra("robot", needed_for)

@@ -193,12 +193,15 @@ class RobotClient:
 
     async def _see(self, method: str, request: Any, response: Any) -> Any:
         """A call whose answer has an observation."""
+        if not self._collector.has_shelf_to_claim:
+            parsed = await self._link.call(method, request, response, timeout=None)
+            self._collector.note(parsed.frames)
+            return parsed
         with self._collector.claim() as shelf:
-            if shelf:
-                request.shelf.CopyFrom(shelf)
+            request.shelf.CopyFrom(shelf)
             parsed = await self._call(method, request, response)
             receipt = getattr(parsed.message, "observation", parsed.message).shelved
-            parsed.frames |= self._collector.collect(shelf, receipt, parsed.frames)
+            parsed.frames |= self._collector.collect(receipt, parsed.frames)
         return parsed
 
     async def _call(self, method: str, request: Message, response: Any) -> Any:
@@ -228,7 +231,7 @@ def _indices(frames_at: Iterable[int]) -> list[int]:
 
 def _step(wire: pb.RobotStep, frames: Mapping[str, Any]) -> Step:
     observation = bulk.read_observation(wire.observation, frames)
-    history = [_step(entry, {}) for entry in wire.history]
+    history = [_step(entry, {}) for entry in wire.history[:]]
     if history:
         history[-1] = dataclasses.replace(history[-1], observation=observation)
     return Step(

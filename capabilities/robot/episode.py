@@ -4,6 +4,8 @@ import copy
 import math
 from typing import Any, TypeVar
 
+import numpy as np
+
 from capd.capabilities.robot import actions
 from capd.capabilities.robot.backend import Backend, Outcome
 from capd.capabilities.robot.history import History
@@ -28,6 +30,7 @@ class Episode:
         self._history = history
         self.backend = backend
         self.spec = spec
+        self.cameras = spec.cameras
         self.steps = 0
         self.late = 0
         self.overruns = 0
@@ -59,7 +62,8 @@ class Episode:
         action = actions.clamp(self.spec.action, wanted, clamped, self.backend._keeps_floats)
         if self._limit:
             action = actions.replace(self.spec.action, action, self._limit(action), clamped)
-        given = copy.deepcopy(action)  # a backend may write to it
+        # A backend may write to it.
+        given = action.copy() if isinstance(action, np.ndarray) else copy.deepcopy(action)
         outcome = returned(self.backend.step(given), Outcome, "A backend's step()")
         if self._history:
             self._history.note_step(action)

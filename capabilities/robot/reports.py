@@ -47,7 +47,8 @@ def observe(
 
 def write_outcome(wire: pb.RobotStep, outcome: Outcome, clamped: Mapping[str, Any]) -> None:
     wire.terminated, wire.truncated = bool(outcome.terminated), bool(outcome.truncated)
-    write_for_backend(wire.info, outcome._notes(clamped), "step()")
+    if notes := outcome._notes(clamped):
+        write_for_backend(wire.info, notes, "step()")
 
 
 def write_for_backend(wire: pb.RobotRecord, record: Mapping[str, Any], method: str) -> None:

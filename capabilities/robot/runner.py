@@ -19,7 +19,7 @@ from capd.capabilities.robot.orders import DONE, NUMBER, Order
 from capd.capabilities.robot.player import LivePlayer, Player
 from capd.capabilities.robot.safety.limiter import Limiter
 from capd.capabilities.robot.safety.limits import Safety
-from capd.capabilities.robot.shelf import Shelves
+from capd.capabilities.robot.shelf import Shelf, Shelves
 from capd.capabilities.robot.spaces import Clock, RobotSpec
 from capd.core import errors, frames
 from capd.core.limits import MAX_MESSAGE_BYTES
@@ -153,10 +153,11 @@ class _Runner:
 
     def step(self, body: bytes) -> Pieces:
         key, request = body[: NUMBER.size], pb.RobotStepRequest.FromString(body[NUMBER.size :])
-        action = actions.checked(self._present().episode.spec.action, values.read(request.action))
-        shelf = self._shelves.for_call(request.shelf)
-        self._keep(key, Motion([action], self._wanted_cameras(request), shelf=shelf))
-        self._present().queue(self._motions[key])
+        player = self._present()
+        action = actions.checked(player.episode.spec.action, values.read(request.action))
+        motion = Motion([action], self._wanted_cameras(request), shelf=self._shelf(request))
+        self._keep(key, motion)
+        player.queue(motion)
         return self.poll(key)
 
     def load(self, body: bytes) -> Pieces:
@@ -172,8 +173,7 @@ class _Runner:
                 )
         history = request.history or frames_at != {LAST}
         reports.require_room(spec, cameras, len(frames_at), len(chunk) if history else 1)
-        shelf = self._shelves.for_call(request.shelf)
-        self._keep(key, Motion(chunk, cameras, frames_at, history, shelf))
+        self._keep(key, Motion(chunk, cameras, frames_at, history, self._shelf(request)))
         return [DONE, NUMBER.pack(len(chunk))]
 
     def play(self, body: bytes) -> Pieces:
@@ -255,13 +255,16 @@ class _Runner:
         return self._motions[key]
 
     def _observation(self, wire: pb.RobotObservation, request: Any) -> Pieces:
-        cameras, shelf = self._wanted_cameras(request), self._shelves.for_call(request.shelf)
+        cameras, shelf = self._wanted_cameras(request), self._shelf(request)
         rendered = reports.observe(wire, self._present().episode, cameras, shelf)
         rest = wire.SerializeToString()
         return orders.response([rest, *rendered], rest if rendered else b"")
 
+    def _shelf(self, request: Any) -> Shelf | None:
+        return self._shelves.for_call(request.shelf) if request.HasField("shelf") else None
+
     def _wanted_cameras(self, request: Any) -> Sequence[str]:
-        cameras = self._present().episode.spec.cameras
+        cameras = self._present().episode.cameras
         if not request.HasField("cameras"):
             return cameras
         for camera in request.cameras.names:

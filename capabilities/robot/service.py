@@ -4,14 +4,13 @@ import asyncio
 import contextlib
 import itertools
 from collections import deque
-from collections.abc import Iterator
 from typing import cast
 
 from google.protobuf.message import Message
 
+from capd.capabilities.robot.loan import Loan
 from capd.capabilities.robot.orders import NUMBER, Order, Reply
 from capd.capabilities.robot.safety.limits import stopped_error
-from capd.capabilities.robot.workers import Loan
 from capd.core import errors
 from capd.core.capability import Caller, Service
 from capd.core.encoded import Encoded
@@ -51,13 +50,18 @@ class RobotService(Service):
 
     async def step(self, request: pb.RobotStepRequest, caller: Caller) -> Encoded:
         self._require_unstopped(self._stops)
-        with self._motion() as motion:
+        motion = NUMBER.pack(next(self._motions))
+        try:
             reply = await self._loan.ask(Order.STEP, motion + request.SerializeToString())
-            return await self._see_through(motion, reply)
+            return reply if isinstance(reply, Encoded) else await self._see_through(motion, reply)
+        except BaseException:
+            self._loan.tell(Order.DROP, motion)  # its action does not outlive the call
+            raise
 
     async def play(self, request: pb.RobotPlayRequest, caller: Caller) -> Encoded:
         self._require_unstopped(stops := self._stops)
-        with self._motion() as motion:
+        motion = NUMBER.pack(next(self._motions))
+        try:
             async with self._queueing:
                 await self._await_predecessor(request)
                 length = await self._loan.ask(Order.LOAD, motion + request.SerializeToString())
@@ -65,9 +69,12 @@ class RobotService(Service):
                 allowed = caller.take_steps(*NUMBER.unpack(cast(bytes, length)))
                 reply = await self._loan.ask(Order.PLAY, motion + NUMBER.pack(allowed))
             step = await self._see_through(motion, reply)
-            played = pb.RobotStep.FromString(bytes(step.traced or step.data)).steps
-            caller.return_steps(allowed - played)  # the episode may end within the chunk
-            return step
+        except BaseException:
+            self._loan.tell(Order.DROP, motion)
+            raise
+        played = pb.RobotStep.FromString(bytes(step.traced or step.data)).steps
+        caller.return_steps(allowed - played)  # the episode may end within the chunk
+        return step
 
     async def stop(self, request: pb.RobotStopRequest, caller: Caller) -> pb.RobotStopResponse:
         self._stopped = self._stopped or self._stop_reason(request, caller)
@@ -128,16 +135,6 @@ class RobotService(Service):
         if self._loan.taken:
             with contextlib.suppress(errors.Crashed):  # then nothing moves either
                 await self._loan.ask(Order.HALT, reason.encode())
-
-    @contextlib.contextmanager
-    def _motion(self) -> Iterator[bytes]:
-        """A new motion's number. Its actions do not outlive the call."""
-        motion = NUMBER.pack(next(self._motions))
-        try:
-            yield motion
-        except BaseException:
-            self._loan.tell(Order.DROP, motion)
-            raise
 
     async def _await_predecessor(self, request: pb.RobotPlayRequest) -> None:
         """Calls can overtake each other on the way, and chunks must not."""

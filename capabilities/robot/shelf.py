@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from capd.capabilities.robot import values
 from capd.core import errors
 from capd.protos import robot_pb2 as pb
 
@@ -63,7 +64,7 @@ class Shelf:
     def put(self, part: str, frame: NDArray[Any]) -> None:
         start = _aligned(self._end)
         self._end = start + frame.nbytes
-        self._memory.bytes(self._end)[start:].view(frame.dtype).reshape(frame.shape)[...] = frame
+        np.ndarray(frame.shape, frame.dtype, self._memory.bytes(self._end), start)[...] = frame
         self.receipt.frames.add(part=part, dtype=frame.dtype.str, shape=frame.shape)
 
 
@@ -112,12 +113,18 @@ class Collector:
     def __reduce__(self) -> tuple[Any, ...]:
         return Collector, ()  # a copy must not share the shelves
 
+    @property
+    def has_shelf_to_claim(self) -> bool:
+        return self._worthwhile and not (self._hopeless or self._claimed)
+
+    def note(self, sent: Mapping[str, Any]) -> None:
+        """The frames that came in a message."""
+        if sent and not self._worthwhile:
+            self._worthwhile = _are_large(sent)
+
     @contextlib.contextmanager
-    def claim(self) -> Iterator[pb.RobotShelf | None]:
-        """What a call should ask for, if anything."""
-        if self._hopeless or self._claimed or not self._worthwhile:
-            yield None
-            return
+    def claim(self) -> Iterator[pb.RobotShelf]:
+        """What a call should ask for."""
         if (slot := next((slot for slot in self._slots if not slot.lent), None)) is None:
             self._slots.append(slot := _Slot())
         self._claimed = slot
@@ -130,16 +137,13 @@ class Collector:
         finally:
             self._claimed = None
 
-    def collect(
-        self, wish: pb.RobotShelf | None, receipt: pb.RobotShelved, sent: Mapping[str, Any]
-    ) -> dict[str, NDArray[Any]]:
-        """The frames on the shelf. `sent` are those that came in the message."""
-        slot = None if wish is None else self._claimed
-        if slot is None or not receipt.pid:
-            if sum(frame.nbytes for frame in sent.values()) > _WORTHWHILE_BYTES:
-                self._worthwhile = True
-                if slot and slot.wish.found:  # it went with a worker that crashed
-                    self._forget(slot)
+    def collect(self, receipt: pb.RobotShelved, sent: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+        """The frames on the claimed shelf. `sent` are those that came in the message."""
+        slot = self._claimed
+        assert slot is not None
+        if not receipt.pid:
+            if slot.wish.found and _are_large(sent):  # it went with a worker that crashed
+                self._forget(slot)
             return {}
         if not slot.wish.found:
             self._find(slot, f"/proc/{receipt.pid}/fd/{receipt.fd}")
@@ -147,18 +151,18 @@ class Collector:
 
     def _take(self, slot: _Slot, receipt: pb.RobotShelved) -> dict[str, NDArray[Any]]:
         places, end = [], 0
-        for entry in receipt.frames:
-            start = _aligned(end)
-            end = start + math.prod(entry.shape) * np.dtype(entry.dtype).itemsize
-            places.append((entry, start, end))
+        for entry in receipt.frames[:]:
+            start, shape, dtype = _aligned(end), entry.shape[:], values.dtype_named(entry.dtype)
+            end = start + math.prod(shape) * dtype.itemsize
+            places.append((entry.part, shape, dtype, start))
         whole = slot.memory.bytes(end)
         lend = len(_lent) < _MAX_LENT and sum(other.lent for other in self._slots) < _MAX_LENT_EACH
         if lend:
             _lent[slot.wish.id] = whole  # every view of a frame keeps it alive
         frames = {}
-        for entry, start, end in places:
-            frame = whole[start:end].view(entry.dtype).reshape(tuple(entry.shape))
-            frames[entry.part] = frame if lend else frame.copy()
+        for part, shape, dtype, start in places:
+            frame = np.ndarray(shape, dtype, whole, start)
+            frames[part] = frame if lend else frame.copy()
         return frames
 
     def _find(self, slot: _Slot, path: str) -> None:
@@ -172,6 +176,10 @@ class Collector:
     def _forget(self, slot: _Slot) -> None:
         if slot in self._slots:
             self._slots.remove(slot)
+
+
+def _are_large(frames: Mapping[str, Any]) -> bool:
+    return bool(sum(frame.nbytes for frame in frames.values()) > _WORTHWHILE_BYTES)
 
 
 def _aligned(offset: int) -> int:

@@ -1,5 +1,6 @@
 """Arrays and plain Python data, to and from their messages. Nothing is pickled."""
 
+import functools
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -23,12 +24,17 @@ def write_array(wire: common_pb2.Array, array: NDArray[Any] | np.generic) -> Non
     wire.data = array.tobytes()
 
 
+@functools.cache  # of a few dozen names, as it refuses all others
+def dtype_named(name: str) -> np.dtype[Any]:
+    if not _NUMERIC_DTYPE.fullmatch(name):
+        raise TypeError('the dtype must be a numeric one, such as "<f4"')
+    return np.dtype(name)
+
+
 def read_array(wire: common_pb2.Array) -> NDArray[Any]:
     """An array that can be written to, as torch and in-place code expect."""
     try:
-        if not _NUMERIC_DTYPE.fullmatch(wire.dtype):
-            raise TypeError('the dtype must be a numeric one, such as "<f4"')
-        return np.frombuffer(wire.data, wire.dtype).reshape(tuple(wire.shape)).copy()
+        return np.frombuffer(wire.data, dtype_named(wire.dtype)).reshape(wire.shape[:]).copy()
     except (TypeError, ValueError) as error:
         raise InvalidArgument(
             f"{len(wire.data)} bytes are no array of dtype {wire.dtype!r:.40} and shape "
@@ -96,18 +102,20 @@ def write_record(wire: robot_pb2.RobotRecord, record: Mapping[Any, Any]) -> None
 
 
 def read_record(wire: robot_pb2.RobotRecord) -> dict[Any, Any]:
+    record = {}
     try:
-        return {
-            read(field.key) if field.HasField("key") else field.name: read(field.value)
-            for field in wire.fields
-        }
+        for field in wire.fields[:]:  # a list, as protobuf ends an iteration with an exception
+            record[read(field.key) if field.HasField("key") else field.name] = read(field.value)
     except TypeError as error:
         raise InvalidArgument(f"A record's key is text, a number or a tuple: {error}.") from None
+    return record
 
 
 def write_actions(wire: robot_pb2.RobotValue, value: object, what: str) -> None:
     """Numbers travel as one array, whatever holds them. The daemon knows which form is right."""
-    if isinstance(value, Mapping):
+    if type(value) is np.ndarray and value.dtype.kind in NUMERIC_KINDS:
+        write_array(wire.array, value)
+    elif isinstance(value, Mapping):
         wire.record.SetInParent()
         for key, member in value.items():
             write_actions(wire.record.fields.add(name=str(key)).value, member, what)

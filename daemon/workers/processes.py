@@ -110,13 +110,19 @@ class WorkerProcess:
 
     async def request(self, message: bytes) -> bytes:
         async with self._turn:
-            self.stream.send(message)
+            self.send(message)
             try:
-                if (reply := await self.stream.receive()) is not None:
-                    return reply
+                return await self.receive()
             except asyncio.CancelledError:
                 self.kill()
                 raise
+
+    def send(self, message: bytes) -> None:
+        self.stream.send(message)
+
+    async def receive(self) -> bytes:
+        if (reply := await self.stream.receive()) is not None:
+            return reply
         how = await asyncio.shield(self._ending)
         raise errors.Crashed(f"{_capital(self._name)} (pid {self.pid}) {how}.")
 

@@ -41,13 +41,13 @@ def test_frames_cross_a_socket_and_one_that_breaks_off_is_the_end(messages, cuts
         assert frames.receive(theirs) is None
 
 
-@given(st.lists(BLOBS, max_size=3), CUTS)
-async def test_a_frame_stream_joins_pieces_and_ends_at_a_frame_too_large(messages, cuts):
+@given(st.lists(BLOBS, max_size=3), CUTS, st.integers(0, 5))
+async def test_a_frame_stream_joins_pieces_and_ends_at_a_frame_too_large(messages, cuts, beats):
     stream = FrameStream(limit=32_768)
     stream.connection_made(Mock(["abort"]))
     for message in messages:
         fits = len(message) <= 32_768 and not stream.ended
-        for piece in pieces(frames.HEADER.pack(len(message)) + message, cuts):
+        for piece in pieces(b"\xff" * beats + frames.HEADER.pack(len(message)) + message, cuts):
             feed(stream, piece)
         assert await stream.receive() == (message if fits else None)
 

@@ -5,8 +5,8 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from capd.capabilities.robot.hardware.serving import SharedArm
+from capd.capabilities.robot.loan import Loan
 from capd.capabilities.robot.service import RobotService
-from capd.capabilities.robot.workers import Loan
 from capd.core import errors
 from capd.core.capability import Caller, World
 from capd.core.encoded import Encoded

@@ -20,7 +20,7 @@ from capd.client.loop_stream import LoopStream
 from capd.client.resuming import MAX_DROPS
 from capd.core import errors
 from capd.core.capability import Response
-from capd.core.encoded import fields
+from capd.core.encoded import Encoded, fields
 from capd.core.limits import MAX_MESSAGE_BYTES, MIB
 from capd.core.metadata import EARLY_ERROR_KEY, ERROR_KEY, Envelope
 from capd.protos import common_pb2, daemon_pb2
@@ -66,8 +66,11 @@ class Connection:
                 f"{MAX_MESSAGE_BYTES // MIB} MiB. Send large data as a file."
             )
         try:
-            async with asyncio.timeout(timeout):
+            if timeout is None:  # even an idle timeout shows in a robot's step
                 answer = await self._exchange(frame, envelope)
+            else:
+                async with asyncio.timeout(timeout):
+                    answer = await self._exchange(frame, envelope)
         except (TimeoutError, asyncio.CancelledError) as error:
             if envelope.session and path != _CANCEL and not self._closed:
                 self.finish_before_closing(asyncio.create_task(self._cancel(envelope, request_id)))
@@ -89,7 +92,7 @@ class Connection:
         self,
         path: str,
         envelope: Envelope,
-        request: Message | AsyncIterable[Message],
+        request: Message | AsyncIterable[Message | Encoded],
         response: type[Response],
     ) -> AsyncGenerator[Response, None]:
         self._require_open()
@@ -123,7 +126,7 @@ class Connection:
         channel: grpc.aio.Channel,
         path: str,
         envelope: Envelope,
-        request: Message | AsyncIterable[Message],
+        request: Message | AsyncIterable[Message | Encoded],
     ) -> AsyncGenerator[bytes, None]:
         """For a daemon with no network before it, whose connection lasts as long as it does."""
         await self._await_reconnection(channel, self.dial.patience)
@@ -268,7 +271,7 @@ class Connection:
         )
 
 
-async def _send(call: Lane, request: Message | AsyncIterable[Message]) -> None:
+async def _send(call: Lane, request: Message | AsyncIterable[Message | Encoded]) -> None:
     try:
         if isinstance(request, Message):
             await write(call, request.SerializeToString())

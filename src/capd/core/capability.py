@@ -21,6 +21,7 @@ from google.protobuf.descriptor import ServiceDescriptor
 from google.protobuf.message import Message
 
 from capd.core import errors
+from capd.core.encoded import Encoded
 from capd.core.limits import Limits
 from capd.core.role import Role
 from capd.core.sandbox import Sandbox, SandboxNeeds
@@ -54,7 +55,7 @@ class Link(Protocol):
         """A call with a stream of responses. Closing the generator cancels it."""
 
     async def upload(
-        self, method: str, requests: AsyncIterable[Message], response: type[Response]
+        self, method: str, requests: AsyncIterable[Message | Encoded], response: type[Response]
     ) -> Response:
         """A call with a stream of requests.
 

@@ -1,5 +1,6 @@
 """Messages as protobuf's own bytes, for those that are too large to copy at every stage."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,16 +9,17 @@ _VARINT, _FIXED_64, _DELIMITED = 0, 1, 2
 
 @dataclass(frozen=True, slots=True)
 class Encoded:
-    """A unary response that its service has in serialized form, and that nobody need parse."""
+    """A message that its sender has in serialized form, and that nobody on the way need parse."""
 
-    data: memoryview
-    traced: memoryview | None = None
+    data: bytes | memoryview
+    traced: bytes | memoryview | None = None
     """What the trace keeps instead."""
 
     def SerializeToString(self) -> bytes:
         return bytes(self.data)
 
 
+@functools.lru_cache(256)
 def field_header(number: int, size: int) -> bytes:
     """What comes before the `size` bytes of a field that holds bytes, text or a message."""
     header = bytearray()

@@ -23,7 +23,7 @@ class FrameStream(asyncio.BufferedProtocol):
         self._buffer = bytearray(_FIRST_BYTES)
         self._filled = 0
         self._unread: bytes | None = None
-        self._reader: asyncio.Future[bytes | None] | None = None
+        self._reader: asyncio.Future[None] | None = None
 
     @property
     def has_unsent(self) -> bool:
@@ -45,21 +45,23 @@ class FrameStream(asyncio.BufferedProtocol):
             self._transport.write(_BEAT)
 
     async def receive(self) -> bytes | None:
-        """The next frame, or None once the stream has ended."""
+        """The next frame, or None once the stream has ended. Cancelling it loses no frame."""
+        if self._unread is None and not self.ended:
+            self._reader = self._loop.create_future()
+            await self._reader
         frame, self._unread = self._unread, None
-        if frame is not None or self.ended:
-            return frame
-        self._reader = self._loop.create_future()
-        try:
-            return await self._reader
-        finally:
-            self._reader = None
+        return frame
+
+    def frame_received(self, frame: bytes) -> None:
+        """Keeps it for `receive`. A subclass may take it at once instead."""
+        self._unread = frame
+        self._wake()
 
     def abort(self) -> None:
         if not self.ended:
             self.ended = True
             self._transport.abort()
-            self._deliver(None)
+            self._wake()
             self._on_end()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -75,7 +77,7 @@ class FrameStream(asyncio.BufferedProtocol):
     def buffer_updated(self, nbytes: int) -> None:
         self._filled += nbytes
         self.silences = 0
-        if self._buffer.startswith(_BEAT):
+        if self._buffer[0] == _BEAT[0]:
             rest = self._buffer[: self._filled].lstrip(_BEAT)
             self._filled = len(rest)
             self._buffer[: self._filled] = rest
@@ -88,12 +90,10 @@ class FrameStream(asyncio.BufferedProtocol):
             self._buffer = self._buffer + bytes(end - len(self._buffer))
         elif self._filled == end:
             self._filled = 0
-            self._deliver(bytes(memoryview(self._buffer)[HEADER.size : end]))
+            self.frame_received(bytes(memoryview(self._buffer)[HEADER.size : end]))
             if end > _KEPT_BYTES:
                 self._buffer = bytearray(_FIRST_BYTES)
 
-    def _deliver(self, frame: bytes | None) -> None:
+    def _wake(self) -> None:
         if self._reader and not self._reader.done():
-            self._reader.set_result(frame)
-        elif frame is not None:
-            self._unread = frame
+            self._reader.set_result(None)
