@@ -32,6 +32,7 @@ FRAME_PREFIX = "image."
 DEPTH_PREFIX = "depth."
 BARE_PART = "observation"
 
+Floats: TypeAlias = NDArray[np.float64]
 Clock: TypeAlias = Literal["lockstep", "live"]
 
 

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 import msgspec
 from msgspec import Meta, Struct
 
-from capd.core import errors
+from capd.core import errors, json_text
 from capd.core.limits import MIB
 
 _Struct = TypeVar("_Struct", bound=Struct)
@@ -128,20 +128,11 @@ def _text(file: Path) -> str:
 
 def _parse(text: str) -> Any:
     if text.lstrip().startswith("{"):
-        return json.loads(text, object_pairs_hook=_without_repeats)
+        return json.loads(text, object_pairs_hook=json_text.without_repeats)
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise ValueError(f"it is neither a JSON object nor TOML: {error}") from None
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
-    for name, value in pairs:
-        if name in fields:
-            raise ValueError(f"{name!r} is given twice")
-        fields[name] = value
-    return fields
 
 
 def _spelled_out(declared: object) -> dict[str, Any]:

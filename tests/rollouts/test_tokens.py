@@ -201,7 +201,7 @@ async def test_a_run_exports_as_chats(daemon, tmp_path):
         result = await evaluate(daemon, server)
     assert "return_token_ids" not in server.asked("chat/completions")[0]
     exported = run_cli("export", result.folder, "chats.jsonl", "--min-reward", 1, "--metadata")
-    assert exported.stdout == "Wrote 1 conversations to chats.jsonl.\n"
+    assert exported.stdout == "Wrote 1 conversation to chats.jsonl.\n"
     chat = json.loads((tmp_path / "chats.jsonl").read_text())
     assert [each["role"] for each in chat["messages"]] == ["user", "assistant", "tool", "assistant"]
     assert chat["tools"] == server.asked("chat/completions")[0]["tools"]

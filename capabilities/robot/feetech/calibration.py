@@ -6,11 +6,11 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from capd.capabilities.robot.feetech.registers import TICKS
 from capd.capabilities.robot.so101.kinematics import GRIPPER, HIGH, JOINTS, LOW
-from capd.core import errors
+from capd.core import errors, json_text
 
 TICK = math.tau / (TICKS - 1)  # as LeRobot has it, so that the two agree
 LEAST_TRAVEL = 32  # ticks
@@ -80,7 +80,7 @@ def load(path: str | os.PathLike[str]) -> Calibration:
             f"The calibration file {path} cannot be read: {error.strerror}. {_REMEDY}"
         ) from None
     try:
-        return _parse(json.loads(text, object_pairs_hook=_without_repeats))
+        return _parse(json.loads(text, object_pairs_hook=json_text.without_repeats))
     except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
         problem = f"it is not JSON ({error})"
     except ValueError as error:
@@ -90,14 +90,6 @@ def load(path: str | os.PathLike[str]) -> Calibration:
 
 def as_text(calibration: Calibration) -> str:
     return json.dumps({name: vars(joint) for name, joint in calibration.items()}, indent=4) + "\n"
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    entries = dict(pairs)
-    for name, value in pairs:
-        if entries[name] is not value and entries[name] != value:
-            raise ValueError(f"it gives {name!r:.40} twice")
-    return entries
 
 
 def _parse(entries: object) -> Calibration:

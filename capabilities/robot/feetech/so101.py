@@ -9,8 +9,8 @@ from capd.capabilities.robot.feetech import registers as reg
 from capd.capabilities.robot.feetech.bus import Bus, Reply
 from capd.capabilities.robot.hardware.device import Device, Reading
 from capd.capabilities.robot.so101 import kinematics
-from capd.capabilities.robot.so101.kinematics import GRIPPER, HIGH, JOINTS, LOW, Floats
-from capd.capabilities.robot.spaces import Box
+from capd.capabilities.robot.so101.kinematics import GRIPPER, HIGH, JOINTS, LOW
+from capd.capabilities.robot.spaces import Box, Floats
 from capd.core import errors
 
 FACTORY_IDS = dict(enumerate(JOINTS, start=1))

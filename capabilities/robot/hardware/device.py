@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from capd.capabilities.robot.safety.guard import Floats, Skeleton
-from capd.capabilities.robot.spaces import Box
+from capd.capabilities.robot.safety.guard import Skeleton
+from capd.capabilities.robot.spaces import Box, Floats
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,8 +18,8 @@ from capd.capabilities.robot.hardware.pilot import Pilot, Stop
 from capd.capabilities.robot.hardware.places import private_address, public_addresses
 from capd.capabilities.robot.hardware.priority import be_punctual
 from capd.capabilities.robot.hardware.travel import Travel
-from capd.capabilities.robot.safety.guard import Floats
 from capd.capabilities.robot.safety.limits import stopped_error
+from capd.capabilities.robot.spaces import Floats
 from capd.core import errors
 
 _PARK_SECONDS = 8.0

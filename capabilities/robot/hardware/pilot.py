@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from capd.capabilities.robot.hardware.device import Device, Reading
-from capd.capabilities.robot.safety.guard import Floats, Guard
+from capd.capabilities.robot.safety.guard import Guard
 from capd.capabilities.robot.safety.limits import Safety
 from capd.capabilities.robot.safety.vitals import Vitals
+from capd.capabilities.robot.spaces import Floats
 from capd.core import errors
 
 _SILENT_SECONDS = 1.0

@@ -15,7 +15,7 @@ from capd.capabilities.robot.hardware.device import Device
 from capd.capabilities.robot.hardware.driver import Driver
 from capd.capabilities.robot.hardware.pilot import Pilot
 from capd.capabilities.robot.hardware.settings import ArmSettings
-from capd.capabilities.robot.safety.guard import Floats
+from capd.capabilities.robot.spaces import Floats
 from capd.core import blame, errors, frames, plugins
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from capd.capabilities.robot.hardware.pilot import Pilot
-from capd.capabilities.robot.safety.guard import Floats, Guard
+from capd.capabilities.robot.safety.guard import Guard
+from capd.capabilities.robot.spaces import Floats
 from capd.core import errors
 
 _SPEED = 1.0

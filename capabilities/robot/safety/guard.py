@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 from capd.capabilities.robot import actions
 from capd.capabilities.robot.safety.limits import Safety
-from capd.capabilities.robot.spaces import Box
+from capd.capabilities.robot.spaces import Box, Floats
 from capd.core import errors
 
-Floats: TypeAlias = NDArray[np.float64]
 Skeleton: TypeAlias = Callable[[Floats], Floats]
 """From joint positions to points in metres: the tip, then the joints that could hit the floor."""
 

@@ -7,16 +7,15 @@ on the inner face of the fixed finger, near its end.
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from capd.capabilities.robot import values
+from capd.capabilities.robot.spaces import Floats
 from capd.core.errors import InvalidArgument
-
-Floats: TypeAlias = NDArray[np.float64]
 
 MJCF = Path(__file__).with_name("mjcf")
 DOWN = math.pi / 2

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from capd.capabilities.robot.client import RobotClient, Step
 from capd.capabilities.robot.so101 import kinematics
-from capd.capabilities.robot.so101.kinematics import GRIPPER, HIGH, JOINTS, LOW, ROLL, Floats
+from capd.capabilities.robot.so101.kinematics import GRIPPER, HIGH, JOINTS, LOW, ROLL
 from capd.capabilities.robot.so101.pair import Side
+from capd.capabilities.robot.spaces import Floats
 from capd.core import errors
 
 _JOINT_SPEED = 1.5  # radians a second, on average over a motion

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from capd.capabilities.robot.client import Observation, RobotClient, Step
-from capd.capabilities.robot.so101.kinematics import HIGH, JOINTS, LOW, Floats, forward
-from capd.capabilities.robot.spaces import RobotSpec
+from capd.capabilities.robot.so101.kinematics import HIGH, JOINTS, LOW, forward
+from capd.capabilities.robot.spaces import Floats, RobotSpec
 
 SIDES = ("left", "right")
 

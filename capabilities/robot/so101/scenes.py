@@ -8,8 +8,9 @@ import mujoco
 import numpy as np
 
 from capd.capabilities.robot.scene import Scene
-from capd.capabilities.robot.so101.kinematics import MJCF, Floats
+from capd.capabilities.robot.so101.kinematics import MJCF
 from capd.capabilities.robot.so101.pair import SIDES
+from capd.capabilities.robot.spaces import Floats
 
 # The gripper hangs over the table, half open, with its camera on the far side.
 _HOME = (0.0, -0.9, 0.3, 1.45, -1.52, 0.5)

@@ -3,6 +3,7 @@
 import argparse
 
 from capd.cli import replay_options
+from capd.core.wording import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +34,9 @@ def main(args: argparse.Namespace) -> int:
                     replayer, episodes, args.out, cameras=args.camera, on_episode=advance
                 )
         idle = f" The robot did not move in {len(episodes) - written} more."
-        print(f"Wrote {written} episodes to {args.out}.{idle * (written < len(episodes))}")
+        print(
+            f"Wrote {counted(written, 'episode')} to {args.out}.{idle * (written < len(episodes))}"
+        )
         return 0
 
     return status_of(export())
@@ -45,5 +48,6 @@ def _export_chats(args: argparse.Namespace) -> int:
     run, episodes = replay_options.chosen(args)
     written = export_chat(run, args.out, episodes, metadata=args.metadata)
     silent = f" The model said nothing in {len(episodes) - written} more."
-    print(f"Wrote {written} conversations to {args.out}.{silent * (written < len(episodes))}")
+    chats = counted(written, "conversation")
+    print(f"Wrote {chats} to {args.out}.{silent * (written < len(episodes))}")
     return 0

@@ -9,6 +9,7 @@ import secrets
 from capd.capabilities.robot.hardware import places
 from capd.capabilities.robot.hardware.channel import Line, Message
 from capd.capabilities.robot.safety.limits import Safety
+from capd.cli.printing import columns
 from capd.core import errors
 
 _JOG_SECONDS = 15.0
@@ -96,7 +97,7 @@ def _read_directly(args: argparse.Namespace) -> Message:
 def _table(report: Message) -> str:
     parts, joints = report["parts"], report["joints"]
     scales = [math.degrees(1) if unit == "rad" else 1 for unit in joints["units"]]
-    columns = {
+    figures = {
         title: [value * scale for value, scale in zip(values, scales, strict=True)]
         for title, values in (
             ("position", parts["joints"]),
@@ -110,12 +111,11 @@ def _table(report: Message) -> str:
         ("voltage", "V", 1),
     ):
         if name in parts:
-            columns[title] = [value * scale for value in parts[name]]
-    lines = ["joint (degrees)".ljust(16) + "".join(title.rjust(10) for title in columns)]
+            figures[title] = [value * scale for value in parts[name]]
+    rows = [["joint (degrees)", *figures]]
     for at, joint in enumerate(joints["names"]):
-        lines.append(joint.ljust(16) + "".join(f"{c[at]:z10.1f}" for c in columns.values()))
-    if report["lost"]:
-        lines = [report["lost"]]
+        rows.append([joint, *(f"{column[at]:z.1f}" for column in figures.values())])
+    lines = [report["lost"]] if report["lost"] else columns(rows, gap="   ")
     if "pid" in report:
         priority = "real-time" if report["real_time"] else "ordinary"
         lines.append(

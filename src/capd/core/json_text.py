@@ -1,4 +1,4 @@
-"""JSON as it travels in the wire's `_json` fields."""
+"""JSON as it travels in the wire's `_json` fields, and as people write it."""
 
 import json
 from typing import Any
@@ -26,6 +26,16 @@ def loads_object(text: str, what: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise InvalidArgument(f"{what} must be a JSON object, not {text:.80}.")
     return value
+
+
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An `object_pairs_hook` for files that people write, where the last key must not just win."""
+    found = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f"the key {key!r:.80} is given twice")
+        found[key] = value
+    return found
 
 
 def encodable(text: str) -> str:

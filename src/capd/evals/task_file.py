@@ -87,22 +87,16 @@ async def check_tasks(daemon: Daemon | Station, listed: Listed) -> list[TaskRow]
 def _parse(place: str, line: str) -> object:
     try:
         return json.loads(
-            line, object_pairs_hook=_without_repeats, parse_float=_finite, parse_constant=_finite
+            line,
+            object_pairs_hook=json_text.without_repeats,
+            parse_float=_finite,
+            parse_constant=_finite,
         )
     except json.JSONDecodeError as error:
         problem = f"{error.msg.removesuffix(' at')} at column {error.colno}"
     except (ValueError, RecursionError) as error:
         problem = str(error)
     raise errors.InvalidArgument(f"{place}: This is not valid JSON ({problem}). {_SHAPE}")
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found = {}
-    for key, value in pairs:
-        if key in found:
-            raise ValueError(f"the key {key!r:.80} is there twice")
-        found[key] = value
-    return found
 
 
 def _finite(text: str) -> float:
