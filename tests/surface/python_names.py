@@ -37,6 +37,8 @@ _NOT_CONSTRUCTED = {
     *("capd.rollouts.Group", "capd.rollouts.Rollout", "capd.training.Result"),
     "capd.capabilities.robot.so101.Pose",
 }
+# The wire has a pin of its own, and only built-in capabilities pass an `Encoded`.
+_UNPINNED = ("capd.protos", "capd.core.encoded")
 _PROTOCOLS = {
     *("__aenter__", "__aiter__", "__await__", "__call__"),
     *("__enter__", "__getitem__", "__iter__", "__len__"),
@@ -140,7 +142,7 @@ class _Describer:
 
 def _is_ours(cls):
     module = getattr(cls, "__module__", "")
-    return module.startswith("capd.") and not module.startswith("capd.protos")
+    return module.startswith("capd.") and not module.startswith(_UNPINNED)
 
 
 def _is_promised_base(cls):
