@@ -59,7 +59,8 @@ async def test_a_replay_that_differs_is_refused_and_leaves_no_file(daemon, tmp_p
 async def test_a_live_robot_is_replayed_only_on_request_and_with_its_late_steps(daemon):
     async def dawdle(session, prompt):
         await session["live"].step([1, 1, 1])
-        await asyncio.sleep(0.3)
+        while (await session["live"].observe(cameras=[]))["clock"][0] < 4:
+            await asyncio.sleep(0.05)
         await session["live"].play([[k, 0, 0] for k in range(9)])
 
     run = await capd.evals.run(daemon, dawdle, tasks=[move("move_live", ends_at=0)])
@@ -75,7 +76,7 @@ def test_the_commands_film_and_export_a_run(tmp_path):
     result = run_cli(
         "eval", env, "--agent", "reference", "--seeds", "0:2", "--out", "run", "--video"
     )
-    assert (result.returncode, "2 of 2 episodes replayed" in result.stderr) == (0, True)
+    assert (result.returncode, "Filmed 2 of 2 episodes" in result.stderr) == (0, True)
     frames = frames_of("run/videos/move-r0-s1-a0.mp4")
     assert [frame[24, 48, 2] for frame in frames[:7]] == pytest.approx(
         [0, 10, 20, 30, 40, 50, 50], abs=6

@@ -30,9 +30,11 @@ import time
 
 class policy:
     metadata = {"name": "doubler"}
+    batched = False
 
     def infer_batch(self, observations):
-        time.sleep(0.3)
+        self.batched |= len(observations) > 1
+        time.sleep(0 if self.batched else 0.3)  # for the others to arrive
         return [[[each["clock"][1] * 2, len(observations), 0]] for each in observations]
 """
 
@@ -63,7 +65,7 @@ async def test_copies_of_a_policy_with_state_are_never_shared(daemon):
 
 async def test_parallel_episodes_share_batches_and_each_gets_its_own_answer(daemon):
     async with served(policy_file(BATCHES)) as url:
-        run = await evaluate(daemon, url, seeds=range(4))
+        run = await evaluate(daemon, url, [move(ends_at=40)], seeds=range(4))
     for episode in run.episodes:
         luck = np.random.default_rng(episode.seed).random()
         assert {action[0] for action in told(episode)} == {2 * luck}
