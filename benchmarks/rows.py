@@ -62,7 +62,7 @@ BESIDE_PEERS = (
     ),
     Row("episodes", "episodes", "Episodes, one at a time", at_least(50, _HUD), A_SECOND),
     Row("episodes", "parallel_episodes", "Episodes, four at once", at_least(50, _HUD), A_SECOND),
-    Row("shell", "true", "`true`", at_most(1, _SWE_REX), floor="unary call and spawn"),
+    Row("shell", "true", "Run `true`", at_most(1, _SWE_REX), floor="unary call and spawn"),
     Row("files", "upload", "100 MiB up", at_most(1 / 2, _SWE_REX), floor="gRPC stream"),
     Row("files", "download", "100 MiB down", at_most(1 / 2, _SWE_REX), floor="gRPC stream"),
     Row("desktop", "desktop_png", "Desktop PNG", at_most(1 / 10, _HUD), floor="grab and encode"),

@@ -10,9 +10,12 @@ import importlib.util
 import pkgutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from benchmarks.results import CAPD, FLOOR
-from benchmarks.rows import Row
+
+if TYPE_CHECKING:  # the servers that are weighed import this package
+    from benchmarks.rows import Row
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +37,7 @@ class Product:
     def title(self) -> str:
         return f"{self.name} {self.version}".strip()
 
-    def does(self, row: Row) -> bool:
+    def does(self, row: "Row") -> bool:
         if self.name == FLOOR and not row.floor:
             return False
         return importlib.util.find_spec(f"{self.package}.{row.adapter}") is not None

@@ -32,7 +32,7 @@ async def serve() -> AsyncIterator[Desktop]:
 
 def _camera() -> Callable[[], NDArray[np.uint8]]:
     """On mss's bindings, since `mss.MSS` refuses to share memory with Xvnc."""
-    xcb.LIB.initialize()
+    xcb.initialize()
     x, screen = xcb.connect(None)
     root = xcb.setup_roots(xcb.get_setup(x))[screen].root
     width, height = SIZE
