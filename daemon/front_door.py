@@ -7,6 +7,7 @@ It has a thread of its own, so that gRPC's pings are answered however busy the d
 import asyncio
 import contextlib
 import errno
+import mmap
 import socket
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
@@ -68,6 +69,7 @@ class FrontDoor:
         self._home = asyncio.get_running_loop()
         self._closing = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
+        self._buffer = memoryview(mmap.mmap(-1, MIB // 4))  # it takes memory only as it is used
 
     @contextlib.asynccontextmanager
     async def open(self, listeners: Sequence[socket.socket]) -> AsyncIterator[None]:
@@ -124,8 +126,32 @@ class FrontDoor:
 
     async def _pump(self, source: socket.socket, sink: socket.socket) -> None:
         with contextlib.suppress(OSError):
-            while data := await self._loop.sock_recv(source, MIB // 4):
-                await self._loop.sock_sendall(sink, data)
+            while rest := await self._pass_on(source, sink):
+                await self._loop.sock_sendall(sink, rest)
+
+    async def _pass_on(self, source: socket.socket, sink: socket.socket) -> bytes:
+        """Copies until `sink` is full, and gives what did not fit. Empty at the end of either."""
+        stopped: asyncio.Future[bytes] = self._loop.create_future()
+
+        def copy() -> None:
+            size = sent = 0
+            try:
+                size = source.recv_into(self._buffer)
+                sent = sink.send(self._buffer[:size])
+            except BlockingIOError:
+                if not size:
+                    return
+            except OSError:
+                size = 0
+            if (sent < size or not size) and not stopped.done():
+                self._loop.remove_reader(source)
+                stopped.set_result(bytes(self._buffer[sent:size]))
+
+        self._loop.add_reader(source, copy)
+        try:
+            return await stopped
+        finally:
+            self._loop.remove_reader(source)
 
 
 async def _until_one_ends(*works: Coroutine[Any, Any, None]) -> None:

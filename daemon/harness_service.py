@@ -1,5 +1,6 @@
 """capd.v1.Harness: harnesses that run in the daemon, for agents in any language."""
 
+import contextlib
 import json
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable
 from dataclasses import dataclass
@@ -82,19 +83,24 @@ class _DirectTransport:
         timeout: float | None,
     ) -> Response:
         served = await self.router.serve(self._call(path, envelope), request)
-        if isinstance(served, Encoded):
-            return response.FromString(served.SerializeToString())
-        return cast(Response, served)
+        return _as_message(served, response)
 
-    def stream(
+    async def stream(
         self,
         path: str,
         envelope: Envelope,
-        request: Message | AsyncIterable[Message],
+        request: Message | AsyncIterable[Message | Encoded],
         response: type[Response],
     ) -> AsyncGenerator[Response, None]:
-        responses = self.router.serve_stream(self._call(path, envelope), request)
-        return cast(AsyncGenerator[Response, None], responses)
+        call = self._call(path, envelope)
+        parsed = (
+            request
+            if isinstance(request, Message)
+            else (_as_message(one, call.route.request_type) async for one in request)
+        )
+        async with contextlib.aclosing(self.router.serve_stream(call, parsed)) as responses:
+            async for served in responses:
+                yield _as_message(served, response)
 
     def _call(self, path: str, envelope: Envelope) -> Call:
         route = self.router.route(path)
@@ -102,3 +108,9 @@ class _DirectTransport:
             raise errors.PermissionDenied("A tool in the daemon reaches only its own session.")
         capability = self.router.capability(route, envelope.capability, self.session)
         return Call(route, self.role, self.session, capability, in_tool=True)
+
+
+def _as_message(given: Message | Encoded, kind: type[Response]) -> Response:
+    if isinstance(given, Encoded):
+        return kind.FromString(given.SerializeToString())
+    return cast(Response, given)

@@ -112,8 +112,7 @@ class Router:
         with recording as entry:
             entry.add(entry.requests, request)
             servicer = await self._admit(call)
-            handler = getattr(servicer, call.route.handler)
-            serving = handler(request, call)
+            serving = getattr(servicer, call.route.handler)(request, call)
             if call.capability and call.capability in call.session.facilities.sandboxed:
                 serving = call.session.notices.explain(serving, call.role)
             response: Message | Encoded = await serving
@@ -135,7 +134,7 @@ class Router:
 
     async def serve_stream(
         self, call: Call, request: Message | AsyncIterable[Message]
-    ) -> AsyncGenerator[Message, None]:
+    ) -> AsyncGenerator[Message | Encoded, None]:
         with _Recording(call, self.watcher) as entry:
 
             async def recorded(requests: AsyncIterable[Message]) -> AsyncIterator[Message]:
@@ -190,23 +189,25 @@ class _Recording:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         call = self._call
-        failure: errors.Error | None = None
-        if isinstance(error, errors.Error):
-            failure = error
-        elif isinstance(error, asyncio.CancelledError | GeneratorExit):
-            failure = call.cancellation()
-        elif isinstance(error, OSError) and error.errno == errno.EMFILE:
-            failure = _out_of_descriptors()
-            _log.warning("%s failed. %s", call.route.name, failure)
-        elif error is not None:
-            _log.error("%s failed.", call.route.name, exc_info=error)
-            failure = errors.InternalError(f"{call.route.name} failed: {blame.describe(error)}")
+        failure = None if error is None else _as_capd_error(call, error)
         if self._entry.traced:
             call.session.trace.record(call, self._entry, failure)
         if self._watcher:
             self._watcher.ended(call, time.monotonic() - self._entry.began, self.response, failure)
-        if failure is not error and isinstance(error, Exception) and failure:
+        if failure and failure is not error and isinstance(error, Exception):
             raise failure from None
+
+
+def _as_capd_error(call: Call, error: BaseException) -> errors.Error:
+    if isinstance(error, errors.Error):
+        return error
+    if isinstance(error, asyncio.CancelledError | GeneratorExit):
+        return call.cancellation()
+    if isinstance(error, OSError) and error.errno == errno.EMFILE:
+        _log.warning("%s failed. %s", call.route.name, failure := _out_of_descriptors())
+        return failure
+    _log.error("%s failed.", call.route.name, exc_info=error)
+    return errors.InternalError(f"{call.route.name} failed: {blame.describe(error)}")
 
 
 def _out_of_descriptors() -> errors.Error:
@@ -220,7 +221,7 @@ def _out_of_descriptors() -> errors.Error:
 
 def _for_trace(servicer: object, response: Message | Encoded) -> Message | Encoded:
     if isinstance(response, Encoded):
-        return Encoded(response.traced or response.data)
+        return response if response.traced is None else Encoded(response.traced)
     if isinstance(response, SessionInfo):  # without its token
         return SessionInfo(id=response.id, prompt_json=response.prompt_json)
     return servicer.for_trace(response) if isinstance(servicer, Service) else response

@@ -78,17 +78,16 @@ class App(Capability):
         from capd.capabilities.shell.commands import Launcher
 
         files = self._folder(host.folder)
-        with open(os.devnull, "r+b", buffering=0) as null:
 
-            async def open_service(world: World) -> Service:
-                sandbox = await world.sandbox()
-                sidecar = await sandbox.sidecar(
-                    "shared" if self._recipe.shared else files, name=self.name
-                )
-                launcher = Launcher(sidecar, host.limits, null.fileno())
-                return AppService(Program(self._recipe, launcher, world), launcher)
+        async def open_service(world: World) -> Service:
+            sandbox = await world.sandbox()
+            sidecar = await sandbox.sidecar(
+                "shared" if self._recipe.shared else files, name=self.name
+            )
+            launcher = Launcher(sidecar, host.limits)
+            return AppService(Program(self._recipe, launcher, world), launcher)
 
-            yield open_service
+        yield open_service
 
     @classmethod
     def client(cls, link: Link) -> AppClient:

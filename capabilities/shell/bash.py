@@ -12,9 +12,9 @@ from typing import Self
 
 from capd.capabilities.shell import bash_script
 from capd.capabilities.shell.commands import BASH, Launcher, kill, result
-from capd.capabilities.shell.files_service import write_all
 from capd.capabilities.shell.finishing import to_the_end
 from capd.capabilities.shell.pipes import Capture, Tap, open_pipe
+from capd.capabilities.shell.regular_files import write_all
 from capd.core import errors
 from capd.core.role import Role
 from capd.core.sandbox import Job, Process

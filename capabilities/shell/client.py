@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from capd.capabilities.shell import wire
 from capd.capabilities.shell.files_client import Files
-from capd.capabilities.shell.process_client import GRACE, Process, pty_size, release
+from capd.capabilities.shell.process_client import GRACE, Process, release
 from capd.capabilities.shell.result import Result
 from capd.core import errors
 from capd.core.capability import Link
@@ -105,7 +105,7 @@ class ShellClient(Runner):
         async def start() -> Process:
             request = pb.SpawnRequest(
                 command=wire.to_command(cmd, cwd, env),
-                pty=None if pty is False else pty_size((24, 80) if pty is True else pty),
+                pty=None if pty is False else wire.to_pty_size((24, 80) if pty is True else pty),
             )
             return Process(self._link, await self._link.call("Spawn", request, pb.ProcessInfo))
 

@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
+import functools
 import os
 from collections.abc import Sequence
 
 from capd.capabilities.shell import wire
-from capd.capabilities.shell.files_service import write_all
 from capd.capabilities.shell.finishing import to_the_end
 from capd.capabilities.shell.pipes import Capture, Drains, open_pipe
+from capd.capabilities.shell.regular_files import write_all
 from capd.core import errors
 from capd.core.limits import Limits
 from capd.core.role import Role
@@ -26,10 +27,10 @@ _READ_SCRIPT = 'IFS= read -rd "" -u 3 BASH_EXECUTION_STRING; eval -- "$BASH_EXEC
 class Launcher:
     """Starts the commands of one session."""
 
-    def __init__(self, sandbox: Sandbox, limits: Limits, null: int) -> None:
+    def __init__(self, sandbox: Sandbox, limits: Limits) -> None:
         self.sandbox = sandbox
         self.limits = limits
-        self.null = null
+        self.null = _null()
         self.drains = Drains(most=2 * limits.processes)
 
     async def start(
@@ -42,7 +43,12 @@ class Launcher:
                     fds, script = [*fds, await _in_memory(stack, encoded)], _READ_SCRIPT
                 argv = [BASH, "-c", "--", script, "bash"]
             return await self.sandbox.spawn(
-                argv, role=role, fds=fds, cwd=command.cwd or None, env=dict(command.env), tty=tty
+                argv,
+                role=role,
+                fds=fds,
+                cwd=command.cwd or None,
+                env=dict(command.env or ()),
+                tty=tty,
             )
 
     async def run(
@@ -91,13 +97,18 @@ def checked(command: pb.Command) -> pb.Command:
         raise errors.InvalidArgument("A command has either a script or an argv.")
     for text in (command.script, command.cwd, *command.argv):
         wire.checked_text("A command", text)
-    wire.checked_env(command.env)
+    wire.checked_env(command.env or None)
     return command
 
 
 def timeout_of(request: pb.RunRequest | pb.WaitRequest | pb.WriteInputRequest) -> float:
     given = request.HasField("timeout")
     return wire.checked_timeout(request.timeout) if given else wire.DEFAULT_TIMEOUT
+
+
+@functools.cache
+def _null() -> int:
+    return os.open(os.devnull, os.O_RDWR)
 
 
 async def _in_memory(stack: contextlib.ExitStack, data: bytes) -> int:

@@ -9,6 +9,7 @@ from capd.capabilities.shell import local_tree, wire
 from capd.capabilities.shell.finishing import off_loop
 from capd.core import errors
 from capd.core.capability import Link
+from capd.core.encoded import Encoded
 from capd.core.limits import CHUNK_BYTES
 from capd.core.sandbox import Entry
 from capd.protos import shell_pb2 as pb
@@ -50,10 +51,12 @@ class Files:
             await self._link.call("WriteFile", request, pb.ShellDone)
             return
 
-        async def pieces() -> AsyncIterator[pb.TreePiece]:
+        async def pieces() -> AsyncIterator[pb.TreePiece | Encoded]:
             yield pb.TreePiece(destination=target, entry=pb.FileEntry(mode=mode))
             for start in range(0, len(content), CHUNK_BYTES):
-                yield pb.TreePiece(data=content[start : start + CHUNK_BYTES])
+                yield wire.with_data(
+                    pb.TreePiece(), memoryview(content)[start : start + CHUNK_BYTES]
+                )
             yield pb.TreePiece(last=True)
 
         await self._link.upload("Upload", pieces(), pb.ShellDone)
@@ -65,7 +68,7 @@ class Files:
             await self.write(path, small.data, mode=small.entry.mode)
             return
 
-        async def pieces() -> AsyncIterator[pb.TreePiece]:
+        async def pieces() -> AsyncIterator[pb.TreePiece | Encoded]:
             yield pb.TreePiece(destination=target)
             with contextlib.closing(local_tree.read(source)) as tree:
                 while piece := await off_loop(next, tree, None):

@@ -9,14 +9,16 @@ from google.protobuf.message import Message
 
 from capd.capabilities.shell import wire
 from capd.capabilities.shell.finishing import off_loop, to_the_end
+from capd.capabilities.shell.regular_files import read_parts, write_all
 from capd.core import errors
 from capd.core.capability import Caller, Service
+from capd.core.encoded import Encoded
 from capd.core.limits import CHUNK_BYTES, Limits
 from capd.core.sandbox import Entry, PendingFile, Sandbox
 from capd.protos import shell_pb2 as pb
 
-_INLINE_BYTES = 64 << 10  # copying this much costs less than calling a thread
 _TRACED_BYTES = 64 << 10
+_LEFT_OUT = pb.FileContent(large=True).SerializeToString()
 _MOST_LISTED = 100_000
 _DEEPEST = 256  # folders, which keeps a download within what its receiver can walk
 
@@ -38,12 +40,12 @@ class FileService(Service):
 
     async def read_large_file(
         self, request: pb.PathRequest, caller: Caller
-    ) -> AsyncIterator[pb.FileContent]:
+    ) -> AsyncIterator[Encoded]:
         path = _path(request.path)
         async with self._opened(path) as (fd, size):
             self._check_size(path, size)
-            async for data in _parts(fd, size):
-                yield pb.FileContent(data=data)
+            async for data in read_parts(fd, size):
+                yield Encoded(wire.with_data(pb.FileContent(), data).data, traced=_LEFT_OUT)
 
     async def write_file(self, request: pb.WriteFileRequest, caller: Caller) -> pb.ShellDone:
         path = _path(request.path)
@@ -74,7 +76,7 @@ class FileService(Service):
 
     async def download(
         self, request: pb.PathRequest, caller: Caller
-    ) -> AsyncIterator[pb.TreePiece]:
+    ) -> AsyncIterator[pb.TreePiece | Encoded]:
         root = _path(request.path)
         top = await self._sandbox.stat(root)
         if top.kind == "other":
@@ -83,9 +85,8 @@ class FileService(Service):
             piece = pb.TreePiece(entry=wire.to_entry(entry, name))
             if entry.kind == "file":
                 async with self._opened(_join(root, name)) as (fd, size):
-                    async for data in _parts(fd, size):
-                        piece.data = data
-                        yield piece
+                    async for data in read_parts(fd, size):
+                        yield wire.with_data(piece, data)
                         piece = pb.TreePiece()
             if piece.HasField("entry"):
                 yield piece
@@ -110,9 +111,7 @@ class FileService(Service):
         return listing() if len(entries) < 200 else await off_loop(listing)
 
     def for_trace(self, response: Message) -> Message:
-        if isinstance(response, pb.TreePiece) and response.data:
-            return pb.TreePiece(entry=response.entry if response.HasField("entry") else None)
-        if isinstance(response, pb.FileContent) and response.ByteSize() > _TRACED_BYTES:
+        if isinstance(response, pb.FileContent) and len(response.data) > _TRACED_BYTES:
             return pb.FileContent(large=True)
         return response
 
@@ -121,7 +120,7 @@ class FileService(Service):
             self._check_size(path, size)
             if size > CHUNK_BYTES:
                 return pb.FileContent(large=True)
-            return pb.FileContent(data=b"".join([data async for data in _parts(fd, size)]))
+            return pb.FileContent(data=b"".join([data async for data in read_parts(fd, size)]))
 
     def _check_size(self, path: str, size: int) -> None:
         if size > self._limits.read_bytes:
@@ -204,27 +203,6 @@ class _Upload:
             await self._sandbox.make_folder(path, mode=mode)
         else:
             raise errors.InvalidArgument(f"{name!r:.200} is not a file, a folder or a link.")
-
-
-async def _parts(fd: int, size: int) -> AsyncIterator[bytes]:
-    """A file's content as far as `size`, so that one that keeps growing still ends."""
-    left = size
-    while left:
-        wanted = min(left, CHUNK_BYTES)
-        inline = wanted <= _INLINE_BYTES
-        data = os.read(fd, wanted) if inline else await off_loop(os.read, fd, wanted)
-        if not data:
-            return
-        left -= len(data)
-        yield data
-
-
-async def write_all(fd: int, data: bytes) -> None:
-    """Writes to a regular file without holding up the loop."""
-    rest = memoryview(data)
-    while rest:
-        inline = len(rest) <= _INLINE_BYTES
-        rest = rest[os.write(fd, rest) if inline else await off_loop(os.write, fd, rest) :]
 
 
 async def _append(file: PendingFile, path: str, data: bytes) -> None:

@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from capd.capabilities.shell import wire
 from capd.core import errors
+from capd.core.encoded import Encoded
 from capd.core.limits import CHUNK_BYTES
 from capd.protos import shell_pb2 as pb
 
@@ -31,7 +32,7 @@ def read_if_small(source: str) -> pb.TreePiece | None:
             return pb.TreePiece(entry=entry, data=file.read())
 
 
-def read(source: str) -> Generator[pb.TreePiece, None, None]:
+def read(source: str) -> Generator[pb.TreePiece | Encoded, None, None]:
     """The pieces of a file or a folder. Only a link at the root is followed."""
     with _local_errors("read", source):
         waiting = [(os.path.realpath(source), "")]
@@ -41,9 +42,9 @@ def read(source: str) -> Generator[pb.TreePiece, None, None]:
             entry = pb.FileEntry(name=wire.to_path(name), mode=stat.S_IMODE(mode))
             if stat.S_ISREG(mode):
                 with open(path, "rb") as file:
-                    yield pb.TreePiece(entry=entry, data=file.read(CHUNK_BYTES))
+                    yield wire.with_data(pb.TreePiece(entry=entry), file.read(CHUNK_BYTES))
                     while data := file.read(CHUNK_BYTES):
-                        yield pb.TreePiece(data=data)
+                        yield wire.with_data(pb.TreePiece(), data)
             elif stat.S_ISDIR(mode):
                 entry.kind = pb.FileEntry.FOLDER
                 yield pb.TreePiece(entry=entry)

@@ -1,11 +1,11 @@
 """What a watcher sees of a session's shell: the commands that are running, and their output."""
 
 import contextlib
-import shlex
 from collections.abc import Iterator, Mapping
 
 from capd.capabilities.shell.pipes import CAPTURES, Capture
 from capd.capabilities.shell.spawned import Spawned
+from capd.capabilities.shell.wire import command_text
 from capd.core.pane import Pane
 from capd.protos import shell_pb2 as pb
 
@@ -37,7 +37,7 @@ class Onlooker:
         ]
         for command, captures in list(self._running.values())[-_MOST_PANES:]:
             output = b"".join(capture.latest(_SHOWN_BYTES) for capture in captures[-2:])
-            shown.append((command.script or shlex.join(command.argv), output))
+            shown.append((command_text(command), output))
         return [
             Pane(title[:_SHOWN_BYTES], output.decode(errors="replace"))
             for title, output in shown[-_MOST_PANES:]

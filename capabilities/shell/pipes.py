@@ -31,7 +31,7 @@ class Tap:
         self._sink = sink
         self._loop = asyncio.get_running_loop()
         self._watching = False
-        self.resume()
+        self._starting = self._loop.call_soon(self.resume)  # once the command is on its way
 
     def resume(self) -> None:
         if not self._watching and not self.ended:
@@ -39,6 +39,7 @@ class Tap:
             self._loop.add_reader(self.fd, self._read)
 
     def pause(self) -> None:
+        self._starting.cancel()
         if self._watching:
             self._watching = False
             self._loop.remove_reader(self.fd)
@@ -112,6 +113,8 @@ class Capture(Tap):
         return bytes(head[:end] + note % missing + tail[start:])
 
     def _keep(self, data: bytes) -> None:
+        if not data:
+            return
         self._total += len(data)
         room = self._limit // 2 - len(self._head)
         self._head += data[:room]

@@ -67,7 +67,7 @@ class Process:
         await self._link.call("SignalProcess", request, pb.ShellDone)
 
     async def resize(self, rows: int, columns: int) -> None:
-        request = pb.ResizeRequest(id=self.id, size=pty_size((rows, columns)))
+        request = pb.ResizeRequest(id=self.id, size=wire.to_pty_size((rows, columns)))
         await self._link.call("ResizePty", request, pb.ShellDone)
 
     async def poll(self) -> int | None:
@@ -88,15 +88,6 @@ class Process:
     async def close(self) -> None:
         """Kills it likewise, and lets go of its id and its output."""
         await release(self._link, "CloseProcess", self.id)
-
-
-def pty_size(size: object) -> pb.PtySize:
-    match size:
-        case (int(rows), int(columns)) if 0 < rows < 1 << 16 and 0 < columns < 1 << 16:
-            return pb.PtySize(rows=rows, columns=columns)
-    raise errors.InvalidArgument(
-        f"A pty's size is (rows, columns), each from 1 to 65535, not {size!r:.80}."
-    )
 
 
 async def release(link: Link, method: str, id: str) -> None:

@@ -2,71 +2,30 @@
 
 import asyncio
 import contextlib
-import secrets
 from collections.abc import AsyncIterator
-from typing import Generic, TypeVar
 
 from capd.capabilities.shell import wire
 from capd.capabilities.shell.attached import run_attached
 from capd.capabilities.shell.commands import Launcher, checked, timeout_of
 from capd.capabilities.shell.files_service import FileService
 from capd.capabilities.shell.finishing import to_the_end
+from capd.capabilities.shell.handles import Handles
 from capd.capabilities.shell.onlooker import Onlooker
 from capd.capabilities.shell.spawned import Spawned
 from capd.capabilities.shell.terminal import SavedTerminal, Terminal
-from capd.core import errors
 from capd.core.capability import Caller
 from capd.core.pane import Pane
 from capd.core.role import Role
 from capd.core.saved import Saved
 from capd.protos import shell_pb2 as pb
 
-T = TypeVar("T")
-
-_MOST_HANDLES = 64  # for each role, so that an agent cannot use up the grader's
-
-
-class _Handles(Generic[T]):
-    """Processes or terminals by id. To an agent, the controller's do not exist."""
-
-    def __init__(self, what: str) -> None:
-        self._what = what
-        self._by_role: dict[Role, dict[str, T]] = {role: {} for role in Role}
-
-    def owned(self, role: Role) -> dict[str, T]:
-        return self._by_role[role]
-
-    def visible(self, role: Role) -> dict[str, T]:
-        agents = self._by_role[Role.AGENT]
-        return self._by_role[role] | agents
-
-    def require_room(self, role: Role) -> None:
-        if len(self.owned(role)) >= _MOST_HANDLES:
-            raise errors.LimitExceeded(
-                f"A session holds at most {_MOST_HANDLES} {self._what} handles. Close one first."
-            )
-
-    def add(self, item: T, role: Role) -> str:
-        id = f"{self._what}-{secrets.token_hex(6)}"
-        self.owned(role)[id] = item
-        return id
-
-    def get(self, id: str, role: Role) -> T:
-        visible = self.visible(role)
-        if id not in visible:
-            raise errors.unknown(f"open {self._what}", id[:80], visible)
-        return visible[id]
-
-    def pop(self, id: str, role: Role) -> T | None:
-        return self.owned(role).pop(id, None) or self.owned(Role.AGENT).pop(id, None)
-
 
 class ShellService(FileService):
     def __init__(self, launcher: Launcher) -> None:
         super().__init__(launcher.sandbox, launcher.limits)
         self._launcher = launcher
-        self._terminals = _Handles[Terminal]("terminal")
-        self._processes = _Handles[Spawned]("process")
+        self._terminals = Handles[Terminal]("terminal")
+        self._processes = Handles[Spawned]("process")
         self._spawning = asyncio.Lock()
         self._unclaimed: set[str] = set()  # terminals that have come back from a checkpoint
         self._onlooker = Onlooker()
@@ -113,7 +72,7 @@ class ShellService(FileService):
         async with self._spawning:
             owned = self._processes.owned(caller.role)
             exited = [id for id, one in owned.items() if one.exit_code is not None]
-            if exited and len(owned) >= _MOST_HANDLES:
+            if exited and self._processes.is_full(caller.role):
                 owned.pop(exited[0]).release()
             self._processes.require_room(caller.role)
             spawned = await Spawned.start(self._launcher, request, caller.role)

@@ -3,16 +3,15 @@
 import asyncio
 import contextlib
 import os
-import shlex
 import termios
 from collections.abc import AsyncGenerator
 from signal import Signals
 from typing import Self
 
+from capd.capabilities.shell import wire
 from capd.capabilities.shell.backlog import Backlog
 from capd.capabilities.shell.commands import Launcher, kill
 from capd.capabilities.shell.pipes import open_pipe
-from capd.capabilities.shell.process_client import pty_size
 from capd.core import errors
 from capd.core.role import Role
 from capd.core.sandbox import Process
@@ -26,7 +25,7 @@ class Spawned:
         self.process = process
         self.backlog = backlog
         self.exit_code: int | None = None
-        self.command = (request.command.script or shlex.join(request.command.argv))[:200]
+        self.command = wire.command_text(request.command)[:200]
         self._has_pty = request.HasField("pty")
         self._stdin: int | None = stdin
         self._writing = asyncio.Lock()
@@ -152,5 +151,5 @@ class Spawned:
 
 
 def _set_size(fd: int, size: pb.PtySize) -> None:
-    checked = pty_size((size.rows, size.columns))
+    checked = wire.to_pty_size((size.rows, size.columns))
     termios.tcsetwinsize(fd, (checked.rows, checked.columns))

@@ -74,12 +74,11 @@ class Shell(Capability):
                 f"Limits(output_bytes=) can be at most {_MOST_OUTPUT}. Send larger output to a "
                 "file, or stream it with shell.spawn."
             )
-        with open(os.devnull, "r+b", buffering=0) as null:
 
-            async def open_service(world: World) -> Service:
-                return ShellService(Launcher(await world.sandbox(), host.limits, null.fileno()))
+        async def open_service(world: World) -> Service:
+            return ShellService(Launcher(await world.sandbox(), host.limits))
 
-            yield open_service
+        yield open_service
 
     @classmethod
     def client(cls, link: Link) -> ShellClient:

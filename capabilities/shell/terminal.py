@@ -11,7 +11,7 @@ from typing import Self
 from capd.capabilities.shell import bash_script
 from capd.capabilities.shell.bash import Bash
 from capd.capabilities.shell.commands import BASH, Launcher
-from capd.capabilities.shell.files_service import write_all
+from capd.capabilities.shell.regular_files import write_all
 from capd.core import errors
 from capd.core.role import Role
 from capd.protos import shell_pb2 as pb

@@ -1,9 +1,11 @@
 """Arguments on their way to and from messages, with the checks that both ends make."""
 
 import os
+import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
+from capd.core.encoded import Encoded, field_header
 from capd.core.errors import InvalidArgument
 from capd.core.limits import require_positive
 from capd.core.sandbox import WORKSPACE, Entry
@@ -76,8 +78,21 @@ def to_command(cmd: CommandLike, cwd: PathLike | None, env: Mapping[str, str] | 
     return command
 
 
+def command_text(command: pb.Command) -> str:
+    return command.script or shlex.join(command.argv)
+
+
 def to_cwd(cwd: PathLike | None) -> str:
     return "" if cwd is None else checked_text("cwd", path_text(cwd))
+
+
+def to_pty_size(size: object) -> pb.PtySize:
+    match size:
+        case (int(rows), int(columns)) if 0 < rows < 1 << 16 and 0 < columns < 1 << 16:
+            return pb.PtySize(rows=rows, columns=columns)
+    raise InvalidArgument(
+        f"A pty's size is (rows, columns), each from 1 to 65535, not {size!r:.80}."
+    )
 
 
 def path_text(path: PathLike) -> str:
@@ -114,6 +129,13 @@ def to_entry(entry: Entry, name: str) -> pb.FileEntry:
 def from_entry(entry: pb.FileEntry) -> Entry:
     name, target = from_path(entry.name), from_path(entry.link_target)
     return Entry(name, _KINDS[entry.kind], entry.mode, entry.size, entry.modified, target)
+
+
+def with_data(message: pb.TreePiece | pb.FileContent, data: bytes | memoryview) -> Encoded:
+    """`message` with its `data` set, in one copy where protobuf makes three. No trace keeps it."""
+    rest = message.SerializeToString()
+    header = field_header(message.DATA_FIELD_NUMBER, len(data))
+    return Encoded(b"".join((rest, header, data)), traced=rest)
 
 
 def stays_inside(name: str) -> bool:

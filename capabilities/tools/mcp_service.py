@@ -16,6 +16,7 @@ from capd.core import errors, json_text
 from capd.core.capability import Caller, Host, Service, World
 from capd.core.role import Role
 from capd.core.shared_worker import SharedWorker
+from capd.core.wording import capitalised
 from capd.protos import shell_pb2
 from capd.protos import tools_pb2 as pb
 
@@ -31,7 +32,6 @@ class Mount:
     command: shell_pb2.Command | None
     timeout: float
     worker: SharedWorker
-    null: int
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ class McpService(Service):
 
     async def _start(self, command: shell_pb2.Command) -> socket.socket:
         """It is the controller's process, so that a grader can still ask it."""
-        launcher = Launcher(await self._world.sandbox(), self._limits, self._mount.null)
+        launcher = Launcher(await self._world.sandbox(), self._limits)
         ours, theirs = socket.socketpair()
         reader, writer = open_pipe()
         self._log = Capture(reader, _LOG_BYTES)
@@ -155,6 +155,6 @@ class McpService(Service):
     def _outage(self, what: str, cause: errors.Error) -> errors.Error:
         log, self._log = self._log, None
         said = log.finish().decode(errors="replace").strip() if log else ""
-        name = self._mount.name[0].upper() + self._mount.name[1:]
+        name = capitalised(self._mount.name)
         text = f"{name} {what}: {str(cause).rstrip('.')}.{f' It said: {said}' if said else ''}"
         return self._outlet.fault(errors.Unavailable(text))

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 import re
 import socket
 from collections.abc import AsyncIterator, Mapping
@@ -74,13 +73,12 @@ class Mcp(Capability):
         name = f"the MCP server {self.name!r}"
         start = functools.partial(host.start_worker, f"the client of {name}", _work)
         worker = SharedWorker(name, start, host.scratch / "orders")
-        with open(os.devnull, "r+b", buffering=0) as null:
-            mount = Mount(name, url, headers, self._command, self._timeout, worker, null.fileno())
+        mount = Mount(name, url, headers, self._command, self._timeout, worker)
 
-            async def open_service(world: World) -> Service:
-                return McpService(mount, host, world)
+        async def open_service(world: World) -> Service:
+            return McpService(mount, host, world)
 
-            yield open_service
+        yield open_service
 
     @classmethod
     def client(cls, link: Link) -> ToolsClient:

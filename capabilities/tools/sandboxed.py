@@ -2,7 +2,9 @@
 
 import ast
 import builtins
+import copy
 import inspect
+import itertools
 import symtable
 import sys
 import textwrap
@@ -42,7 +44,8 @@ def _capd_run(function):
 def script_of(tool: FunctionTool) -> str:
     """The function with the imports and constants that it names, and nothing else of its file."""
     try:
-        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(tool.function))).body
+        written = textwrap.dedent(inspect.getsource(tool.function))
+        (definition,) = ast.parse(written).body
     except (OSError, TypeError, SyntaxError, ValueError):
         definition = None
     if not isinstance(definition, ast.FunctionDef | ast.AsyncFunctionDef):
@@ -53,7 +56,7 @@ def script_of(tool: FunctionTool) -> str:
     parameters.kw_defaults = [None] * len(parameters.kwonlyargs)
     for parameter in (*parameters.args, *parameters.kwonlyargs):
         parameter.annotation = None
-    source = ast.unparse(definition)
+    source = ast.unparse(_FStringsAsWritten(written).visit(copy.deepcopy(definition)))
     function = inspect.unwrap(tool.function)
     known = {**function.__globals__, **inspect.getclosurevars(function).nonlocals}
     needed = set(_globals(symtable.symtable(source, tool.name, "exec"))) - {definition.name}
@@ -67,6 +70,16 @@ def script_of(tool: FunctionTool) -> str:
     return "\n".join([*lines, source, _RUNNER, f"_capd_run({definition.name})"])
 
 
+class _FStringsAsWritten(ast.NodeTransformer):
+    """From 3.12 on, `ast.unparse` nests quotes in a way that an older Python cannot read."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.AST:
+        return ast.Name(f"({ast.get_source_segment(self._source, node)})")
+
+
 def _globals(scope: symtable.SymbolTable) -> Iterator[str]:
     for inner in scope.get_children():
         yield from (symbol.get_name() for symbol in inner.get_symbols() if symbol.is_global())
@@ -78,7 +91,10 @@ def _recreate(tool: FunctionTool, name: str, value: object) -> str:
         return f"import {value.__name__} as {name}"
     home, original = getattr(value, "__module__", None), getattr(value, "__name__", None)
     if callable(value) and home and original and home != tool.function.__module__:
-        return f"from {home} import {original} as {name}"
+        # The session's Python may be older: pathlib._local, the home of Path, came with 3.13.
+        packages = itertools.accumulate(home.split("."), "{}.{}".format)
+        public = (one for one in packages if getattr(sys.modules.get(one), original, None) is value)
+        return f"from {next(public, home)} import {original} as {name}"
     try:
         ast.literal_eval(repr(value))
     except (ValueError, SyntaxError):

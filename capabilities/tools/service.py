@@ -27,13 +27,11 @@ class FunctionsService(Service):
         scripts: Mapping[str, str],
         host: Host,
         world: World,
-        null: int,
     ) -> None:
         self._functions = functions
         self._scripts = scripts
         self._limits = host.limits
         self._world = world
-        self._null = null
         self._outlet = Outlet(host.secrets, host.limits.output_bytes)
         self._places = asyncio.Semaphore(_MOST_AT_ONCE)
         self._launcher: Launcher | None = None
@@ -88,7 +86,7 @@ class FunctionsService(Service):
     ) -> pb.ToolOutcome:
         stdin = json.dumps(as_json(tool.arguments.check_from_model(args))).encode()
         sandbox = await self._world.sandbox()
-        self._launcher = self._launcher or Launcher(sandbox, self._limits, self._null)
+        self._launcher = self._launcher or Launcher(sandbox, self._limits)
         command = shell_pb2.Command(argv=["python3", "-I", "-c", self._scripts[tool.name]])
         ran = await self._launcher.run(command, stdin, tool.timeout, caller.role)
         if ran.timed_out:

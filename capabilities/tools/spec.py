@@ -1,7 +1,6 @@
 """The capability that holds an environment's `@env.tool` functions."""
 
 import contextlib
-import os
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -42,12 +41,11 @@ class Tools(Capability):
                     f"The tool {name} would take a secret into the sandbox, where the agent could "
                     "read it. Remove its sandbox=True."
                 )
-        with open(os.devnull, "r+b", buffering=0) as null:
 
-            async def open_service(world: World) -> Service:
-                return FunctionsService(self.functions, scripts, host, world, null.fileno())
+        async def open_service(world: World) -> Service:
+            return FunctionsService(self.functions, scripts, host, world)
 
-            yield open_service
+        yield open_service
 
     @classmethod
     def client(cls, link: Link) -> ToolsClient:

@@ -1,3 +1,5 @@
+"""The shell's tools as one set, and as a harness."""
+
 from collections.abc import Sequence
 
 from capd.capabilities.shell.client import ShellClient

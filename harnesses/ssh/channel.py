@@ -7,10 +7,9 @@ from collections.abc import AsyncIterator, Mapping
 
 from capd.client.transport import ServiceLink
 from capd.core import errors
-from capd.harnesses.ssh.library import asyncssh
+from capd.harnesses.ssh.library import SSH_FAILED, asyncssh
 from capd.protos import shell_pb2 as pb
 
-_SSH_FAILED = 255
 _MOST_QUEUED = 64  # packets, of up to 32 KiB
 # The server's log goes to stderr, where it names each file for the trace.
 _SFTP = """
@@ -92,14 +91,14 @@ class CommandChannel(asyncssh.SSHServerSession[bytes]):
                 status = await self._relay()
             except errors.Error as error:
                 self._channel.write_stderr(f"capd: {error}\r\n".encode())
-                status = _SSH_FAILED
+                status = SSH_FAILED
             self._channel.exit(status)
 
     async def _relay(self) -> int:
         is_sftp = self._channel.get_subsystem() is not None
         outputs = self._shell.download("Exec", self._outgoing(), pb.ExecOutput)
         async with contextlib.aclosing(outputs):
-            status = _SSH_FAILED
+            status = SSH_FAILED
             async for output in outputs:
                 await self._writable.wait()
                 for note in output.notes:

@@ -11,4 +11,7 @@ try:
 except ImportError:
     raise errors.missing_extra("ssh", "SSH") from None
 
-__all__ = ["asyncssh"]
+__all__ = ["SSH_FAILED", "asyncssh"]
+
+SSH_FAILED = 255
+"""The exit code for a fault of SSH itself, not of its command."""

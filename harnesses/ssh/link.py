@@ -13,12 +13,12 @@ from google.protobuf.message import Message
 from capd.capabilities.shell import wire
 from capd.core import errors
 from capd.core.capability import CALL_TIMEOUT, Response
+from capd.core.encoded import Encoded
 from capd.core.limits import MIB
 from capd.harnesses.ssh import remote_commands
-from capd.harnesses.ssh.library import asyncssh
+from capd.harnesses.ssh.library import SSH_FAILED, asyncssh
 from capd.protos import shell_pb2 as pb
 
-_SSH_FAILED = 255
 _MOST_BYTES = 16 * MIB
 _KINDS = {b"f": "FILE", b"d": "FOLDER", b"l": "LINK"}
 _FIELDS = r"-printf '%y\0%m\0%s\0%T@\0%f\0'"
@@ -65,10 +65,10 @@ class SshLink:
         raise errors.Unsupported(f"{method} is not offered over SSH.")
 
     async def upload(
-        self, method: str, requests: AsyncIterable[Message], response: type[Response]
+        self, method: str, requests: AsyncIterable[Message | Encoded], response: type[Response]
     ) -> Response:
         """A file that is too large for WriteFile."""
-        pieces = [cast(pb.TreePiece, piece) async for piece in requests]
+        pieces = [pb.TreePiece.FromString(one.SerializeToString()) async for one in requests]
         whole = b"".join(piece.data for piece in pieces)
         request = pb.WriteFileRequest(path=pieces[0].destination, data=whole)
         return await self.call("WriteFile", request, response)
@@ -89,7 +89,7 @@ class SshLink:
 
     async def _run(self, request: pb.RunRequest) -> pb.RunResult:
         result, ended = await remote_commands.run(self._ssh, self._folder, request)
-        if not ended and result.exit_code == _SSH_FAILED:
+        if not ended and result.exit_code == SSH_FAILED:
             raise ConnectionError(_last_line(result.stderr))
         return result
 
@@ -129,7 +129,7 @@ class SshLink:
                 process.stdin.write(stdin)
                 process.stdin.write_eof()
             stdout, stderr = await process.communicate()
-        if process.returncode in (None, _SSH_FAILED):
+        if process.returncode in (None, SSH_FAILED):
             raise ConnectionError(_last_line(stderr))
         if len(stdout) >= _MOST_BYTES:
             raise errors.FileError(f"Cannot {verb} {name!r}: it is too large. Use bash.")

@@ -5,9 +5,9 @@ import secrets
 import shlex
 
 from capd.capabilities.shell.commands import TIMED_OUT
-from capd.capabilities.shell.wire import as_operand
+from capd.capabilities.shell.wire import as_operand, command_text
 from capd.core.limits import MIB
-from capd.harnesses.ssh.library import asyncssh
+from capd.harnesses.ssh.library import SSH_FAILED, asyncssh
 from capd.protos import shell_pb2 as pb
 
 _KEPT_BYTES = MIB // 2  # of a stream's head, and of its tail
@@ -60,7 +60,7 @@ async def run(
     script = _RUN.format(
         folder=shlex.quote(folder),
         prelude="\n".join(prelude),
-        command=shlex.quote(command.script or shlex.join(command.argv)),
+        command=shlex.quote(command_text(command)),
         timeout=f"{request.timeout:.3f}",
         mark=mark,
     )
@@ -80,7 +80,7 @@ async def run(
         result.timed_out = ending.endswith(b"1")
         result.exit_code = TIMED_OUT if result.timed_out else int(ending[:3])
     else:
-        code = 255 if process.returncode is None else process.returncode
+        code = SSH_FAILED if process.returncode is None else process.returncode
         result.exit_code = 128 - code if code < 0 else code
     return result, bool(ending)
 

@@ -1,3 +1,5 @@
+"""Harnesses that offer whatever tools their capability describes."""
+
 import functools
 from collections.abc import Sequence
 from typing import ClassVar

@@ -12,6 +12,7 @@ from capd.client.channels import LoopChannel
 from capd.client.grpc_calls import Lane, is_cancelling, write
 from capd.client.resuming import STREAM, Attempts
 from capd.core import errors
+from capd.core.encoded import Encoded
 from capd.core.ledger import END, LEAVE, LoopLedger, framed, parse_frame
 from capd.core.metadata import Envelope
 from capd.protos import daemon_pb2
@@ -32,7 +33,7 @@ class LoopStream:
         self._failure: Exception | None = None
 
     async def responses(
-        self, request: Message | AsyncIterable[Message]
+        self, request: Message | AsyncIterable[Message | Encoded]
     ) -> AsyncGenerator[bytes, None]:
         feeder = asyncio.create_task(self._feed(request))
         keeper = asyncio.create_task(self._keep_connected())
@@ -52,7 +53,7 @@ class LoopStream:
                 keeper.add_done_callback(lambda _: patience.cancel())
                 self._connection.finish_before_closing(keeper)
 
-    async def _feed(self, request: Message | AsyncIterable[Message]) -> None:
+    async def _feed(self, request: Message | AsyncIterable[Message | Encoded]) -> None:
         try:
             if isinstance(request, Message):
                 await self._ledger.send(framed(request.SerializeToString()))

@@ -7,6 +7,7 @@ from typing import Protocol
 from google.protobuf.message import Message
 
 from capd.core.capability import CALL_TIMEOUT, Response
+from capd.core.encoded import Encoded
 from capd.core.metadata import Envelope
 
 
@@ -24,7 +25,7 @@ class Transport(Protocol):
         self,
         path: str,
         envelope: Envelope,
-        request: Message | AsyncIterable[Message],
+        request: Message | AsyncIterable[Message | Encoded],
         response: type[Response],
     ) -> AsyncGenerator[Response, None]:
         """A call that streams one way or both."""
@@ -50,12 +51,15 @@ class ServiceLink:
         return await self.transport.call(path, self.envelope, request, response, timeout)
 
     def download(
-        self, method: str, request: Message | AsyncIterable[Message], response: type[Response]
+        self,
+        method: str,
+        request: Message | AsyncIterable[Message | Encoded],
+        response: type[Response],
     ) -> AsyncGenerator[Response, None]:
         return self.transport.stream(f"/{self.service}/{method}", self.envelope, request, response)
 
     async def upload(
-        self, method: str, requests: AsyncIterable[Message], response: type[Response]
+        self, method: str, requests: AsyncIterable[Message | Encoded], response: type[Response]
     ) -> Response:
         (result,) = [message async for message in self.download(method, requests, response)]
         return result

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from capd.core.errors import InvalidArgument
+from capd.core.wording import capitalised
 
 
 class Arguments:
@@ -30,7 +31,7 @@ class Arguments:
     def check(self, given: Mapping[str, Any], *, strict: bool = True) -> dict[str, Any]:
         """Every argument, as its type. Unless `strict`, "5" passes for a number, and so on."""
         takes = f"It takes: {', '.join(self._names) or 'none'}."
-        owner = self._owner[0].upper() + self._owner[1:]
+        owner = capitalised(self._owner)
         for name in given:
             if name not in self._names:
                 raise InvalidArgument(f"{owner} has no argument {name!r:.80}. {takes}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 _VARINT, _FIXED_64, _DELIMITED = 0, 1, 2
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Encoded:
     """A message that its sender has in serialized form, and that nobody on the way need parse."""
 
