@@ -125,7 +125,7 @@ def throw(error):
 @env.tool(sandbox=True)
 def measure(path: str, wait: float = 0) -> dict:
     '''Measures a file.'''
-    print("noise", xml.dom.minidom.Text)
+    print(f"noise {vars(xml.dom.minidom)['Text']}")
     time.sleep(wait)
     return {UNIT: stats.mean(len(line.split()) for line in Path(path).read_text().splitlines())}
 
