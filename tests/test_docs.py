@@ -30,6 +30,7 @@ def test_the_examples_run(page, tmp_path):
     for block in BLOCK.findall(page.read_text()):
         if named := re.match(r"# (\S+\.py)\n", block):
             compile(block, named[1], "exec")
+            (tmp_path / named[1]).parent.mkdir(exist_ok=True)
             (tmp_path / named[1]).write_text(block)
         else:
             command = [sys.executable, "-c", RUNNER, block]

@@ -116,7 +116,7 @@ async def test_a_stale_reference_never_hits_another_element(s, kit):
 
 
 async def test_an_element_is_found_by_its_role_and_whole_name(s):
-    names = ["Add", "Add all", 'It\'s: "so" \\', "/a/", "[ref=e1]", "Twin", "Twin"]
+    names = ["Add", "Add all", 'It\'s: "so" \\', "/a/", "[ref=x]", "Twin", "Twin"]
     buttons = (
         f"<button onclick='document.title = {at}'>{n}</button>" for at, n in enumerate(names)
     )
