@@ -4,7 +4,6 @@ import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 from google.protobuf.message import Message
 
@@ -17,18 +16,19 @@ from capd.protos import daemon_pb2
 _CALL_BYTES = 4 * MIB
 _BATCH_BYTES = MIB // 4
 _EVENT_BYTES = 64
-_MAX_FRESH = 16  # events cost several times less when they are packed together
+# Small calls wait to be packed together, which costs several times less.
+_MAX_FRESH, _FRESH_BYTES = 16, 4096
 _disk = ThreadPoolExecutor(1, "capd-trace")  # one thread, so its work happens in order
 
 
 class Entry:
     """A call's record while the call runs."""
 
-    __slots__ = ("began", "bytes", "cut", "requests", "responses", "traced")
+    __slots__ = ("began", "bytes", "cut", "ended", "requests", "responses", "traced")
 
     def __init__(self, traced: bool) -> None:
         self.traced = traced
-        self.began = time.monotonic()
+        self.began = self.ended = time.monotonic()
         self.requests: list[bytes] = []
         self.responses: list[bytes] = []
         self.bytes = 0
@@ -51,7 +51,7 @@ class Trace:
         self._limit = limit
         self._opened = time.monotonic()
         self._batch = daemon_pb2.TraceBatch()
-        self._fresh: list[dict[str, Any]] = []  # events that are yet to be put in the batch
+        self._fresh: list[tuple[Call, Entry, errors.Error | None]] = []
         self._batch_bytes = 0
         self._total_bytes = 0
         self._left_out = 0
@@ -59,76 +59,81 @@ class Trace:
         self._failure: OSError | None = None
 
     def record(self, call: Call, entry: Entry, error: errors.Error | None) -> None:
-        if self._total_bytes > 2 * self._limit:  # even bare entries must end somewhere
-            self._left_out += 1
-            return
-        event: dict[str, Any] = {
-            "time": entry.began - self._opened,
-            "duration": time.monotonic() - entry.began,
-            "role": call.role,
-            "capability": call.capability,
-            "method": call.route.name,
-            "cut": entry.cut,
-            "in_tool": call.in_tool,
-            "in_clean_room": call.session.parent is not None,
-        }
-        size = _EVENT_BYTES
-        secrets = call.session.facilities.loaded.environment.secrets
-        if self._total_bytes + entry.bytes <= self._limit:
-            event["requests"] = list(map(secrets.blot, entry.requests))
-            event["responses"] = list(map(secrets.blot, entry.responses))
-            size += entry.bytes
-        else:
-            event["cut"] = True
-        if error:
-            message = json_text.encodable(secrets.mask(str(error))[:4000])
-            event["error"] = {"kind": errors.kind_of(error), "message": message}
-            size += len(message)
-        self._add(event, size)
+        entry.ended = time.monotonic()
+        self._fresh.append((call, entry, error))
+        if error or entry.bytes > _FRESH_BYTES or len(self._fresh) >= _MAX_FRESH:
+            self._pack()
 
     def record_notice(self, subject: str, error: errors.Error, in_clean_room: bool) -> None:
         """Something that the daemon refused or stopped, apart from any call."""
+        self._pack()
         if self._total_bytes > 2 * self._limit:
             self._left_out += 1
             return
-        event = {
-            "time": time.monotonic() - self._opened,
-            "role": "daemon",
-            "method": f"capd.v1.Notice.{subject.title()}",
-            "in_clean_room": in_clean_room,
-            "error": {"kind": errors.kind_of(error), "message": str(error)},
-        }
-        self._add(event, _EVENT_BYTES + len(str(error)))
+        event = self._batch.events.add(
+            time=time.monotonic() - self._opened,
+            role="daemon",
+            method=f"capd.v1.Notice.{subject.title()}",
+            in_clean_room=in_clean_room,
+        )
+        event.error.kind, event.error.message = errors.kind_of(error), str(error)
+        self._count(_EVENT_BYTES + len(event.error.message))
 
-    def _add(self, event: dict[str, Any], size: int) -> None:
-        self._fresh.append(event)
+    def _pack(self) -> None:
+        fresh, self._fresh = self._fresh, []
+        for call, entry, error in fresh:
+            self._pack_one(call, entry, error)
+
+    def _pack_one(self, call: Call, entry: Entry, error: errors.Error | None) -> None:
+        if self._total_bytes > 2 * self._limit:  # even bare entries must end somewhere
+            self._left_out += 1
+            return
+        event = self._batch.events.add(
+            time=entry.began - self._opened,
+            duration=entry.ended - entry.began,
+            role=call.role,
+            capability=call.capability,
+            method=call.route.name,
+            cut=entry.cut,
+            in_tool=call.in_tool,
+            in_clean_room=call.session.parent is not None,
+        )
+        size = _EVENT_BYTES
+        secrets = call.session.facilities.loaded.environment.secrets
+        if self._total_bytes + entry.bytes <= self._limit:
+            event.requests.extend(map(secrets.blot, entry.requests))
+            event.responses.extend(map(secrets.blot, entry.responses))
+            size += entry.bytes
+        else:
+            event.cut = True
+        if error:
+            event.error.kind = errors.kind_of(error)
+            event.error.message = json_text.encodable(secrets.mask(str(error))[:4000])
+            size += len(event.error.message)
+        self._count(size)
+
+    def _count(self, size: int) -> None:
         self._total_bytes += size
         self._batch_bytes += size
         if self._batch_bytes >= _BATCH_BYTES:
-            data = self._packed().SerializeToString()
+            data = self._batch.SerializeToString()
             self._spilled.append(len(data))
             _disk.submit(self._append, data)
             self._batch, self._batch_bytes = daemon_pb2.TraceBatch(), 0
-        elif len(self._fresh) >= _MAX_FRESH:
-            self._packed()
-
-    def _packed(self) -> daemon_pb2.TraceBatch:
-        fresh, self._fresh = self._fresh, []
-        for event in fresh:
-            self._batch.events.add(**event)
-        return self._batch
 
     @property
     def batches(self) -> int:
         """How many there are. Only the last still grows."""
+        self._pack()
         return len(self._spilled) + 1
 
     async def read(self, number: int) -> daemon_pb2.TraceBatch:
+        self._pack()
         if number < len(self._spilled):
             place = sum(self._spilled[:number]), self._spilled[number]
             data, more = await asyncio.wrap_future(_disk.submit(self._read, *place)), True
         elif number == len(self._spilled):
-            data, more = self._packed().SerializeToString(), self._left_out > 0
+            data, more = self._batch.SerializeToString(), self._left_out > 0
         elif self._left_out:
             raise errors.LimitExceeded(
                 f"The trace ends here, without the last {self._left_out} calls. "
@@ -141,6 +146,7 @@ class Trace:
         return batch
 
     async def remove(self) -> None:
+        self._fresh.clear()
         if self._spilled:
             await asyncio.wrap_future(_disk.submit(self._file.unlink, missing_ok=True))
 

@@ -103,21 +103,6 @@ class Wire(grpc.GenericRpcHandler):
     def _attend(
         self, call: Call, request: bytes, deliver: Callable[[Result], None]
     ) -> Callable[[], None]:
-        lasting = bool(call.request_id) and not call.route.repeatable
-        if not lasting:
-            outcome = self._begin(call, request)
-        else:
-            replies = call.owner.replies[call.role] if call.owner else self._replies
-            fingerprint = hash((call.route.name, call.capability, request))
-            if (first := replies.find(call.request_id, fingerprint)) is None:
-                first = self._begin(call, request)
-                replies.remember(call.request_id, fingerprint, first)
-            elif call.owner and isinstance(first, asyncio.Task):
-                retry, call = call, call.owner.running_calls().get(first, call)
-                call.listeners += call is not retry
-                call.session.renew()
-            outcome = first
-
         def conclude(outcome: Outcome) -> None:
             deliver(call.cancellation() if outcome.cancelled() else outcome.result())
 
@@ -127,7 +112,18 @@ class Wire(grpc.GenericRpcHandler):
                 if not lasting:  # any other goes on, for a retry to find
                     outcome.cancel()
 
-        outcome.add_done_callback(conclude)
+        replies = call.owner.replies[call.role] if call.owner else self._replies
+        lasting = bool(call.request_id) and not call.route.repeatable
+        fingerprint = hash((call.route.name, call.capability, request)) if lasting else 0
+        first = replies.find(call.request_id, fingerprint) if lasting else None
+        outcome = first or self._begin(call, request)
+        outcome.add_done_callback(conclude)  # before any bookkeeping
+        if lasting and not first:
+            replies.remember(call.request_id, fingerprint, outcome)
+        elif call.owner and isinstance(first, asyncio.Task):
+            retry, call = call, call.owner.running_calls().get(first, call)
+            call.listeners += call is not retry
+            call.session.renew()
         return desert
 
     def _begin(self, call: Call, request: bytes) -> Outcome:

@@ -44,7 +44,7 @@ def test_frames_cross_a_socket_and_one_that_breaks_off_is_the_end(messages, cuts
 @given(st.lists(BLOBS, max_size=3), CUTS, st.integers(0, 5))
 async def test_a_frame_stream_joins_pieces_and_ends_at_a_frame_too_large(messages, cuts, beats):
     stream = FrameStream(limit=32_768)
-    stream.connection_made(Mock(["abort"]))
+    stream.connection_made(Mock(["abort", "set_write_buffer_limits"]))
     for message in messages:
         fits = len(message) <= 32_768 and not stream.ended
         for piece in pieces(b"\xff" * beats + frames.HEADER.pack(len(message)) + message, cuts):
@@ -90,7 +90,7 @@ def test_whatever_a_ledger_hears_it_sends_only_its_own_frames_in_order(heard):
         ledger.put(frame)
     for data in heard:
         with or_refused():
-            ledger.receive(parse_frame(data), len(data))
+            ledger.receive(data)
         sent.append(ledger.next_frame())
     places = [ours.index(frame) for frame in sent if frame]
     assert places == sorted(set(places))
