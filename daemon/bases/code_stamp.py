@@ -19,7 +19,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 from typing import Any
 
-from capd.daemon.bases.stamps import digest
+from capd.daemon.digests import digest
 
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _PLAIN: tuple[type, ...] = (

@@ -15,6 +15,7 @@ from capd.core.arguments import as_json
 from capd.daemon.bases import code_stamp, rootfs, stamps
 from capd.daemon.bases.cache import Cache, Entry
 from capd.daemon.bases.held import Held
+from capd.daemon.digests import digest
 from capd.daemon.sandbox import Base, Sandboxes, SessionSandbox
 from capd.daemon.sandbox.orders import Prepared
 from capd.environment.definition import TaskDefinition
@@ -68,7 +69,7 @@ class Library:
         """Stands for a task's code and arguments."""
         if task.name not in self._stamps:
             self._stamps[task.name] = await asyncio.to_thread(self._stamp, task)
-        return stamps.digest(self._stamps[task.name], _canonical(task, args))
+        return digest(self._stamps[task.name], _canonical(task, args))
 
     async def close(self) -> None:
         for finding in list(self._finding.values()):
@@ -137,7 +138,7 @@ class Library:
                     return await draft.publish(name, size, inputs=inputs, parts=parts)
 
     def _system(self) -> str:
-        return stamps.digest(stamps.of_system(), self._sandboxes.trees)
+        return digest(stamps.of_system(), self._sandboxes.trees)
 
     def _current(self, key: str, system: str) -> Entry | None:
         for name in self._cache.names():
@@ -150,7 +151,7 @@ class Library:
     def _stamp(self, task: TaskDefinition) -> str:
         needs, folder = self._config.needs, self._loaded.file.parent
         unseen = {os.path.realpath(path) for path in (*self._config.hidden, folder / "runs")}
-        return stamps.digest(
+        return digest(
             code_stamp.of_class(task.cls),
             sys.implementation.cache_tag,
             task.prepare_network.value,
@@ -170,4 +171,4 @@ def _canonical(task: TaskDefinition, args: Mapping[str, Any]) -> str:
 
 
 def _name(key: str, system: str, inputs: Sequence[str]) -> str:
-    return f"{key}-{stamps.digest(system, [(path, stamps.of_path(path)) for path in inputs])}"
+    return f"{key}-{digest(system, [(path, stamps.of_path(path)) for path in inputs])}"

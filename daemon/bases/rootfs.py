@@ -11,6 +11,7 @@ from capd.core import errors
 from capd.core.engine import Engine
 from capd.daemon.bases import stamps
 from capd.daemon.bases.cache import Draft, Entry
+from capd.daemon.digests import digest
 from capd.daemon.sandbox.channel import wait_for_exit
 from capd.daemon.sandbox.inside.plan import KERNELS, WORKSPACE
 from capd.daemon.sandbox.layout import FOLDERS
@@ -39,7 +40,7 @@ async def locate(rootfs: str, folder: Path, user: tuple[int, int]) -> Source:
     if rootfs.startswith(_IMAGE):
         engine = await asyncio.to_thread(Engine.find)
         image = await engine.inspect(rootfs.removeprefix(_IMAGE))
-        return Source(stamps.digest(image.id, user), image.id, engine, image.env, image.workdir)
+        return Source(digest(image.id, user), image.id, engine, image.env, image.workdir)
     path = os.path.realpath(folder / os.path.expanduser(rootfs))
     if not os.path.exists(path):
         raise errors.NotFound(
@@ -47,7 +48,7 @@ async def locate(rootfs: str, folder: Path, user: tuple[int, int]) -> Source:
             "A relative path starts at the environment file's folder."
         )
     stamp = await asyncio.to_thread(stamps.of_tree if os.path.isdir(path) else stamps.of_path, path)
-    return Source(stamps.digest(path, stamp, user), path)
+    return Source(digest(path, stamp, user), path)
 
 
 async def unpack(source: Source, draft: Draft, user: tuple[int, int]) -> Entry:

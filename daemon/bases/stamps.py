@@ -7,13 +7,10 @@ import stat
 from collections.abc import Collection
 
 from capd.core.limits import MIB
+from capd.daemon.digests import digest
 
 _NOT_CONTENT = ("__pycache__",)
 _SYSTEM_RECORDS = ("/etc/os-release", "/var/lib/dpkg/status", "/lib/apk/db/installed")
-
-
-def digest(*values: object) -> str:
-    return hashlib.sha256(ascii(values).encode()).hexdigest()[:24]
 
 
 def of_path(path: str) -> str:

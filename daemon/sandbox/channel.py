@@ -163,12 +163,16 @@ def descriptors(reply: Reply) -> list[int]:
 async def wait_for_exit(pidfd: int, seconds: float) -> bool:
     """Whether the process has ended in that time."""
     loop = asyncio.get_running_loop()
-    ended = asyncio.Event()
-    loop.add_reader(pidfd, ended.set)
+    ended: asyncio.Future[bool] = loop.create_future()
+
+    def settle(outcome: bool) -> None:
+        if not ended.done():
+            ended.set_result(outcome)
+
+    loop.add_reader(pidfd, settle, True)
+    deadline = loop.call_later(seconds, settle, False)
     try:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await ended.wait()
+        return await ended
     finally:
+        deadline.cancel()
         loop.remove_reader(pidfd)
-    return ended.is_set()

@@ -73,7 +73,7 @@ class Choice:
         remedy = f"For many at once, capd needs {_NEEDS}" if reason else "Unset it for many."
         return (
             f"{cause}, so the isolation level is landlock: one session at a time, on a read-only "
-            f"system, with Limits(disk_bytes=) bounding each file and not their sum. {remedy}"
+            f"system, with Limits(disk_bytes=) kept by a watchdog. {remedy}"
         )
 
     @property

@@ -1,6 +1,5 @@
 """Decides what a sandbox's file system is made of. What reads the host is for a thread to call."""
 
-import hashlib
 import logging
 import os
 import shutil
@@ -10,6 +9,7 @@ from pathlib import Path
 from capd.core.errors import BadEnvironment
 from capd.core.limits import Limits
 from capd.core.sandbox import WORKSPACE
+from capd.daemon.digests import digest
 from capd.daemon.sandbox import hiding, host
 from capd.daemon.sandbox.inside.copying import copy_contents
 from capd.daemon.sandbox.inside.disk import DISK
@@ -138,7 +138,7 @@ class Layout:
         """The folder, or one copy for all sessions if its files cannot be made to seem theirs."""
         if owner == self.user and not self.ids:
             return seed
-        copy = self._stage / f"seed-{hashlib.sha256(os.fsencode(seed)).hexdigest()[:16]}"
+        copy = self._stage / f"seed-{digest(seed)}"
         if not copy.exists():
             copy.mkdir()
             copy.chmod(0o755)

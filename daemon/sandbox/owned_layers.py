@@ -7,7 +7,6 @@ are edited in place, are copied into the layer. Layers are kept between starts o
 
 import contextlib
 import fcntl
-import hashlib
 import json
 import os
 import shutil
@@ -18,6 +17,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from capd.daemon.digests import digest
 from capd.daemon.sandbox.host import SYSTEM_FOLDERS, is_public, is_within
 
 _FORMAT = 1
@@ -43,7 +43,7 @@ class OwnedLayers:
     def get(self, tree: str, skipped: list[str]) -> OwnedLayer:
         """The layer for `tree`, which leaves out the `skipped` paths."""
         skipped = sorted({path for path in skipped if is_within(path, tree)})
-        name = f"{_digest(tree)}-{_digest((_FORMAT, self._ids, os.getgroups(), skipped))}"
+        name = f"{digest(tree)}-{digest(_FORMAT, self._ids, os.getgroups(), skipped)}"
         cache = self._cache()
         folder, private = self._reuse(cache, name) or self._build(cache, name, tree, set(skipped))
         layer = folder / "layer"
@@ -136,10 +136,6 @@ class OwnedLayers:
 def _remove(folder: Path, lock: int) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     os.close(lock)
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:12]
 
 
 def _has_access(path: str) -> bool:

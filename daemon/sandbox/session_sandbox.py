@@ -101,6 +101,8 @@ class SessionSandbox(ProcessCalls, FileCalls, SocketCalls):
     async def close(self) -> None:
         """Returns when the sandbox's processes are gone."""
         if self._closing is None:
+            if self._isolated:  # without namespaces, the supervisor must live to clear up
+                self._kill_supervisor()
             self.channel.end(SessionClosed("The session is closed."))
             self._closing = asyncio.create_task(self._end_supervisor())
         await asyncio.shield(self._closing)
@@ -109,13 +111,15 @@ class SessionSandbox(ProcessCalls, FileCalls, SocketCalls):
     def _is_gone(self) -> bool:
         return self._closing is not None and self._closing.done()
 
+    def _kill_supervisor(self) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            signal.pidfd_send_signal(self._pidfd, signal.SIGKILL)
+
     async def _end_supervisor(self) -> None:
         try:
             await asyncio.gather(*(sidecar.close() for sidecar in self._sidecars))
-            # Without namespaces, the supervisor must live to clear up.
-            if self._isolated or not await wait_for_exit(self._pidfd, _CLOSE_SECONDS):
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    signal.pidfd_send_signal(self._pidfd, signal.SIGKILL)
+            if not await wait_for_exit(self._pidfd, _CLOSE_SECONDS):
+                self._kill_supervisor()
                 await wait_for_exit(self._pidfd, _CLOSE_SECONDS)
         finally:
             wire.close_all([self._pidfd, *self._bequests.values()])
