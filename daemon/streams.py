@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncIterator, Callable
+from typing import cast
 
 import grpc.aio
 from google.protobuf.message import Message
@@ -64,13 +65,12 @@ class _Carried:
         hello = StreamFrame(taken=ledger.taken).SerializeToString()
         writer = asyncio.create_task(write_all(hello, ledger.restarts))
         try:
-            ledger.receive(StreamFrame(taken=first.taken), 0)
+            ledger.receive(StreamFrame(taken=first.taken).SerializeToString())
             while (data := await context.read()) is not grpc.aio.EOF:
-                frame = parse_frame(data)
-                if frame.leave:
+                ledger.receive(data)
+                if ledger.heard_leave:
                     self._drop()
                     return
-                ledger.receive(frame, len(data))
         except errors.Error:
             self._drop()
             raise
@@ -79,9 +79,9 @@ class _Carried:
 
     async def _serve(self) -> errors.Error | None:
         async def requests() -> AsyncIterator[Message]:
-            while (frame := await self._ledger.next_taken()) and not frame.end:
-                yield self.call.route.parse(frame.message)
-            if frame is None:  # the caller gave up, which must not pass for the end of its input
+            while isinstance(taken := await self._ledger.next_taken(), memoryview):
+                yield self.call.route.parse(cast(bytes, taken))
+            if taken is None:  # the caller gave up, which must not pass for the end of its input
                 raise asyncio.CancelledError
 
         try:

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import capd
-from capd.core.ledger import Ledger, framed, parse_frame
+from capd.core.ledger import Ledger, framed
 from capd.protos import daemon_pb2, daemon_pb2_grpc, shell_pb2
 from tests.daemon.relay import Relay
 from tests.support import eventually
@@ -275,11 +275,11 @@ def test_a_ledger_delivers_each_message_once_whatever_is_cut(sizes, moves):
             sender.next_frame(), receiver.next_frame()  # lost on the way
             for one, other in ((sender, receiver), (receiver, sender)):
                 one.restart()
-                one.receive(daemon_pb2.StreamFrame(taken=other.taken), 0)
+                one.receive(daemon_pb2.StreamFrame(taken=other.taken).SerializeToString())
         elif move == "take" and receiver.inbox:
-            taken.append(receiver.take().message)
+            taken.append(receiver.take())
         elif move != "take":
             source, sink = (sender, receiver) if move == "there" else (receiver, sender)
             if frame := source.next_frame():
-                sink.receive(parse_frame(frame), len(frame))
+                sink.receive(frame)
     assert taken == messages

@@ -11,7 +11,7 @@ import grpc
 from capd.client.line import Line, patience_after_silence
 from capd.client.resuming import STREAM, Attempts
 from capd.core import errors
-from capd.core.ledger import END, LEAVE, Ledger, framed, parse_frame
+from capd.core.ledger import END, LEAVE, Ledger, framed
 from capd.core.metadata import ERROR_KEY, Envelope
 from capd.protos import daemon_pb2
 
@@ -51,13 +51,14 @@ class BlockingStream:
                     if self._failure:
                         raise self._failure
                     return
-                frame = self._ledger.take()
+                taken = self._ledger.take()
                 self._changed.notify_all()
-            if frame.HasField("error"):
-                raise errors.from_kind(frame.error.kind, frame.error.message)
-            if frame.end:
+            if isinstance(taken, memoryview):
+                yield bytes(taken)
+            elif taken.HasField("error"):
+                raise errors.from_kind(taken.error.kind, taken.error.message)
+            else:
                 return
-            yield frame.message
 
     def cancel(self) -> None:
         with self._changed:
@@ -115,7 +116,7 @@ class BlockingStream:
             for data in responses:
                 heard = self._attempts.answered = True
                 with self._changed:
-                    self._ledger.receive(parse_frame(data), len(data))
+                    self._ledger.receive(data)
                     self._leaving |= self._ledger.heard_end
                     self._changed.notify_all()
         except grpc.RpcError as error:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, AsyncIterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import grpc.aio
 from google.protobuf.message import Message
@@ -13,7 +13,7 @@ from capd.client.grpc_calls import Lane, is_cancelling, write
 from capd.client.resuming import STREAM, Attempts
 from capd.core import errors
 from capd.core.encoded import Encoded
-from capd.core.ledger import END, LEAVE, LoopLedger, framed, parse_frame
+from capd.core.ledger import END, LEAVE, LoopLedger, framed
 from capd.core.metadata import Envelope
 from capd.protos import daemon_pb2
 
@@ -38,13 +38,12 @@ class LoopStream:
         feeder = asyncio.create_task(self._feed(request))
         keeper = asyncio.create_task(self._keep_connected())
         try:
-            while frame := await self._ledger.next_taken():
-                if frame.HasField("error"):
-                    raise errors.from_kind(frame.error.kind, frame.error.message)
-                if frame.end:
-                    return
-                yield frame.message
-            raise self._failure or self._connection.unavailable("the stream was stopped")
+            while isinstance(taken := await self._ledger.next_taken(), memoryview):
+                yield cast(bytes, taken)  # protobuf parses it where it lies
+            if taken is None:
+                raise self._failure or self._connection.unavailable("the stream was stopped")
+            if taken.HasField("error"):
+                raise errors.from_kind(taken.error.kind, taken.error.message)
         finally:
             feeder.cancel()
             self._ledger.leave()
@@ -89,7 +88,7 @@ class LoopStream:
             while (data := await call.read()) is not grpc.aio.EOF:
                 self._attempts.answered = True
                 self._here.heard()
-                self._ledger.receive(parse_frame(data), len(data))
+                self._ledger.receive(data)
                 if self._ledger.heard_end:
                     self._ledger.leave()
         except grpc.aio.AioRpcError as error:

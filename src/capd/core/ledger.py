@@ -15,6 +15,7 @@ from capd.protos.daemon_pb2 import StreamFrame
 _WINDOW_BYTES = 4 * MIB
 _TELL_BYTES = MIB
 _FRAME_BYTES = 64  # so that empty frames fill the window too
+_LONGEST_HEADER = 5  # a tag, and a size of up to 256 MiB
 
 END = StreamFrame(end=True).SerializeToString()
 LEAVE = StreamFrame(leave=True).SerializeToString()
@@ -31,16 +32,24 @@ def parse_frame(data: bytes) -> StreamFrame:
         raise errors.InvalidArgument("The message is not a valid capd.v1.StreamFrame.") from None
 
 
+def _lone_message(data: bytes) -> memoryview | None:
+    """What `framed` was given, where it lies. Parsing would copy it twice."""
+    for start in range(2, min(len(data), _LONGEST_HEADER) + 1):
+        if data[:start] == field_header(StreamFrame.MESSAGE_FIELD_NUMBER, len(data) - start):
+            return memoryview(data)[start:]
+    return None
+
+
 class Ledger:
     """It does no I/O. Each side reads at all times, since a `taken` may lie behind messages that
     it has no use for yet; the window bounds what piles up."""
 
     def __init__(self) -> None:
-        self.inbox: deque[tuple[StreamFrame, int]] = deque()
+        self.inbox: deque[tuple[memoryview | StreamFrame, int]] = deque()
         self.taken = 0
         self.delivered = 0
         """How many of our frames the other side has taken."""
-        self.heard_end = False
+        self.heard_end = self.heard_leave = False
         self.restarts = 0
         self._kept: deque[bytes] = deque()
         self._kept_bytes = self._inbox_bytes = self._untold_bytes = 0
@@ -64,7 +73,14 @@ class Ledger:
         self._next += 1
         return self._kept[self._next - 1 - self.delivered]
 
-    def receive(self, frame: StreamFrame, size: int) -> None:
+    def receive(self, data: bytes) -> None:
+        if (message := _lone_message(data)) is not None:
+            self._keep(message, len(data))
+            return
+        frame = parse_frame(data)
+        if frame.leave:
+            self.heard_leave = True
+            return
         if frame.HasField("taken"):
             if not 0 <= frame.taken - self.delivered <= len(self._kept):
                 raise errors.InvalidArgument(f"The stream cannot go on from frame {frame.taken}.")
@@ -73,13 +89,11 @@ class Ledger:
                 self.delivered += 1
             self._next = max(self._next or 0, frame.taken)
         if frame.end or frame.HasField("message"):
-            if self._inbox_bytes >= _WINDOW_BYTES:
-                raise errors.InvalidArgument("The stream ran over 4 MiB ahead of what was taken.")
-            self.inbox.append((frame, size + _FRAME_BYTES))
-            self._inbox_bytes += size + _FRAME_BYTES
+            self._keep(frame if frame.end else memoryview(frame.message), len(data))
             self.heard_end |= frame.end
 
-    def take(self) -> StreamFrame:
+    def take(self) -> memoryview | StreamFrame:
+        """A message, or the frame that ends them."""
         frame, size = self.inbox.popleft()
         self.taken += 1
         self._inbox_bytes -= size
@@ -94,6 +108,12 @@ class Ledger:
         self._next = None
         self.restarts += 1
         self.heard_end = False
+
+    def _keep(self, heard: memoryview | StreamFrame, size: int) -> None:
+        if self._inbox_bytes >= _WINDOW_BYTES:
+            raise errors.InvalidArgument("The stream ran over 4 MiB ahead of what was taken.")
+        self.inbox.append((heard, size + _FRAME_BYTES))
+        self._inbox_bytes += size + _FRAME_BYTES
 
 
 class LoopLedger(Ledger):
@@ -110,7 +130,7 @@ class LoopLedger(Ledger):
         self.put(frame)
         self._to_write.set()
 
-    async def next_taken(self) -> StreamFrame | None:
+    async def next_taken(self) -> memoryview | StreamFrame | None:
         """None once this side is leaving, and has taken all that came."""
         while not self.inbox:
             if self.leaving:
@@ -119,11 +139,12 @@ class LoopLedger(Ledger):
         self._to_write.set()
         return self.take()
 
-    def receive(self, frame: StreamFrame, size: int) -> None:
-        super().receive(frame, size)
+    def receive(self, data: bytes) -> None:
+        before = self.delivered, self._next
+        super().receive(data)
         if self.inbox:
             self._to_take.set()
-        if frame.HasField("taken"):
+        if (self.delivered, self._next) != before:
             self._room.set()
             self._to_write.set()
 
