@@ -140,14 +140,21 @@ class Line:
         self.connection.close()
 
 
-async def ask_once(where: str, gone: errors.Error, order: str, **arguments: Any) -> Message:
+async def ask_once(
+    where: str,
+    gone: errors.Error,
+    order: str,
+    *,
+    seconds: float = _ANSWER_SECONDS,
+    **arguments: Any,
+) -> Message:
     """As `Line.ask`, for the daemon. The order is on its way before this first yields."""
     with _socket() as connection:
         connection.setblocking(False)
         try:
             connection.connect(where)
             connection.send(_encode({"order": order, **arguments}))
-            async with asyncio.timeout(_ANSWER_SECONDS):
+            async with asyncio.timeout(seconds):
                 packet = await asyncio.get_running_loop().sock_recv(connection, _PACKET_BYTES)
         except OSError:
             packet = b""

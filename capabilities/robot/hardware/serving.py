@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from capd.capabilities.robot.capability import Robot
 
 _START_SECONDS = 60.0
+_SHUT_DOWN_SECONDS = 13.0  # parking may take 8, and each write that a servo ignores up to 1 more
 _log = logging.getLogger("capd")
 _served: set["SharedArm"] = set()  # a process has one handler for a signal
 
@@ -82,7 +83,7 @@ class SharedArm:
 
     async def shut_down(self) -> None:
         try:
-            await self.ask("shut_down")
+            await self.ask("shut_down", seconds=_SHUT_DOWN_SECONDS)
         except errors.Error as error:
             _log.error("capd: %s", error)
         finally:
