@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from capd.capabilities.robot.hardware.device import Device
     from capd.capabilities.robot.spaces import Clock
 
-_SO101_CAMERAS = ("front", "wrist")
-
 
 class Robot(Capability):
     """A robot that a `Backend` drives. `Robot.sim` and `Robot.gym` give ready-made ones.
@@ -91,9 +89,9 @@ class Robot(Capability):
         if model == "so101":
             if (scene := "empty" if scene is None else scene) not in choices.SCENES:
                 raise errors.unknown("scene", scene, choices.SCENES)
-            sizes = choices.frame_sizes(_SO101_CAMERAS) if sizes is None else sizes
-            for camera in sizes.keys() - {*_SO101_CAMERAS, "overview"}:
-                raise errors.unknown("camera", camera, _SO101_CAMERAS)
+            sizes = choices.frame_sizes(choices.SO101_CAMERAS) if sizes is None else sizes
+            for camera in sizes.keys() - {*choices.SO101_CAMERAS, "overview"}:
+                raise errors.unknown("camera", camera, choices.SO101_CAMERAS)
         elif not isinstance(model, str | os.PathLike) or not Path(model).suffix:
             raise errors.unknown("simulated robot", model, ["so101", "the path of an MJCF file"])
         elif scene is not None:
@@ -207,7 +205,7 @@ class Robot(Capability):
             raise errors.InvalidArgument(
                 "A physical arm always has its safety layer. Widen its limits with Safety(...)."
             )
-        usb, drawn = split_cameras(_SO101_CAMERAS if cameras is None else cameras)
+        usb, drawn = split_cameras(choices.SO101_CAMERAS if cameras is None else cameras)
         sizes = choices.frame_sizes(drawn)
         settings = ArmSettings(
             device=device,

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from capd.core import errors
 
 SCENES = ("empty", "reach", "pick_place", "push", "stack", "handover")
+SO101_CAMERAS = ("front", "wrist")
 VARIATIONS = ("poses", "colors", "light", "friction")
 FRAME_SIZE = (320, 240)
 _MAX_FRAME_SIDE = 2048

@@ -28,7 +28,7 @@ class SceneEnv(gymnasium.Env[dict[str, Any], Any]):
         self,
         scene: str,
         *,
-        cameras: Iterable[str] | Mapping[str, tuple[int, int]] = ("front", "wrist"),
+        cameras: Iterable[str] | Mapping[str, tuple[int, int]] = choices.SO101_CAMERAS,
         render_mode: str | None = None,
         **settings: Any,
     ) -> None:
