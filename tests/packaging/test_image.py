@@ -86,7 +86,7 @@ async def test_the_episode_with_grpcurl_plays_as_its_page_says(image, tmp_path):
     page = (ROOT / "docs/grpcurl.md").read_text()
     _, *blocks = re.findall(r"^```sh\n(.*?)^```$", page, re.MULTILINE | re.DOTALL)
     path = f"{conda_program('grpcurl', 'grpcurl', 'grpcurl').parent}:{os.environ['PATH']}"
-    async with run_by_hand(image("full")) as (_, _, daemon):
+    async with run_by_hand(image("desktop")) as (_, _, daemon):
         script = "".join(blocks).replace("127.0.0.1:7433", daemon.url.removeprefix("grpc://"))
         env = {**os.environ, "PATH": path, "CAPD_TOKEN": daemon.token}
         bash = "bash", "-euo", "pipefail", "-c", script
