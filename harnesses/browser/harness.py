@@ -57,7 +57,7 @@ class _Tools:
         self._browser = browser
 
     async def navigate(self, url: str) -> str:
-        """Opens a URL in the active tab, or goes "back", "forward" or "reload".
+        """Opens a whole URL in the active tab, or goes "back", "forward" or "reload".
 
         Like every action in the browser, it returns a snapshot of the page afterwards.
         """
