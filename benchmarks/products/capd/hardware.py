@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import shutil
 import sys
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 
 import capd
 from benchmarks import processes
-from benchmarks.products.capd.launching import over_tcp
+from benchmarks.products.capd.launching import ENVIRONMENTS, over_tcp
 
 _SYNC_READ = 0x82
 
@@ -53,10 +54,11 @@ class _Arm:
 
 @contextlib.asynccontextmanager
 async def serve() -> AsyncIterator[_Arm]:
+    environment = shutil.copy(ENVIRONMENTS / "hardware.py", Path.cwd())
     command = "capd robot emulate --link port --calibration arm.json --log bus.jsonl"
     async with processes.python("-m", *command.split(), stdout=asyncio.subprocess.PIPE) as emulator:
         await emulator.stdout.readline()
-        async with over_tcp("hardware.py") as daemon, daemon.session() as session:
+        async with over_tcp(environment) as daemon, daemon.session() as session:
             await session.robot.observe()
             with Path("bus.jsonl").open() as log:
                 yield _Arm(daemon, session, log)

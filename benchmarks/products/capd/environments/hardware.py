@@ -1,4 +1,4 @@
-"""An SO-101 whose port and calibration are in the working folder, where the emulator makes them."""
+"""An SO-101. This file is copied to the folder in which the emulator makes the other two."""
 
 import capd
 from capd.capabilities import Robot, Shell
