@@ -12,7 +12,7 @@ from benchmarks.results import Series, check
 from benchmarks.workloads.sampling import Sampler, amount
 from benchmarks.workloads.shell import Shell, output_of
 
-_PAYLOAD_MIB = 100
+PAYLOAD_MIB = 100
 _REMOTE = "remote.txt"
 
 
@@ -68,7 +68,7 @@ def payload(times: int = 1) -> Path:
     """Random base64, since some products' file calls take only text."""
     path, rng = Path(f"payload-{times}.txt").absolute(), random.Random(0)
     with path.open("wb") as file:
-        for _ in range(amount(_PAYLOAD_MIB)):
+        for _ in range(amount(PAYLOAD_MIB)):
             file.write(base64.b64encode(rng.randbytes(3 << 18)) * times)
     return path
 

@@ -12,12 +12,13 @@ from typing import Protocol
 from benchmarks import memory
 from benchmarks.results import AS_SHIPPED, TENTH, Series, check
 from benchmarks.workloads import episodes, sessions
-from benchmarks.workloads.files import Files, checksum, payload
+from benchmarks.workloads.files import PAYLOAD_MIB, Files, checksum, payload
 from benchmarks.workloads.sampling import amount
 from benchmarks.workloads.shell import output_of, to_first_result
 
 # Each is the smaller size.
 _SESSIONS, _EPISODES, _OUTPUT_MIB, _FILES = 30, 60, 20, 300
+_TO_FILL_BUFFERS = 3  # transfers: one is often over before every bounded queue has been full
 
 
 class Adapter(sessions.Adapter, episodes.Adapter, Protocol):
@@ -39,7 +40,7 @@ async def upload_memory(adapter: Adapter) -> Series:
 async def download_memory(adapter: Adapter) -> Series:
     """The files are made in the session, so that no upload has grown a buffer beforehand."""
     async with adapter.serve() as files:
-        mib = amount(100)
+        mib = amount(PAYLOAD_MIB)
 
         async def move(local: Path) -> None:
             await files.download(local.name, local)
@@ -115,7 +116,8 @@ async def many_files(adapter: Adapter) -> Series:
 async def _peaks(move: Callable[[Path], Awaitable[None]], small: Path, large: Path) -> Series:
     """Both rises are from one start, since a process keeps much of what it has once used."""
     peaks = memory.Peaks()
-    await move(small)
+    for _ in range(_TO_FILL_BUFFERS):
+        await move(small)
     tenth = sum(peaks.rises())
     await move(large)
     client, server = peaks.rises()
