@@ -93,7 +93,7 @@ async def test_the_episode_with_grpcurl_plays_as_its_page_says(image, tmp_path):
         said = await asyncio.to_thread(output_of, *bash, cwd=tmp_path, env=env)
         assert await daemon.sessions() == []
     assert re.search(r"^> (.*)", page, re.MULTILINE)[1] in said
-    assert said.split()[-5:] == ["false", "false", "false", "1", "{}"]
+    assert said.split()[-6:] == [*["false"] * 4, "1", "{}"]
     assert (tmp_path / "screen.png").read_bytes().startswith(b"\x89PNG")
 
 
