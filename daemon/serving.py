@@ -1,6 +1,7 @@
 """A daemon's life, from the environment file to a clean exit."""
 
 import contextlib
+import ctypes
 import dataclasses
 import gc
 import logging
@@ -25,6 +26,7 @@ from capd.daemon.workers.processes import Workers
 from capd.environment.loading import LoadedEnvironment, load_environment
 
 _MAX_DESCRIPTORS = 1 << 16
+_M_ARENA_MAX = -8
 _log = logging.getLogger("capd")
 
 
@@ -50,8 +52,10 @@ def serve(
     log = Log(settings.log_format, settings.log_level, settings.token, mask)
     _allow_many_descriptors()
     gc.freeze()  # so that collections do not unshare the pages that workers inherit
-    with Workers(*start_fork_server(loaded, tether)) as workers, log.in_background():
-        uvloop.run(_run(settings, address, loaded, workers, announce, tether))
+    with Workers(*start_fork_server(loaded, tether)) as workers:
+        _share_one_heap()
+        with log.in_background():
+            uvloop.run(_run(settings, address, loaded, workers, announce, tether))
 
 
 async def _run(
@@ -95,3 +99,9 @@ def _secret_files(settings: Settings) -> list[str]:
 def _allow_many_descriptors() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _MAX_DESCRIPTORS)), hard))
+
+
+def _share_one_heap() -> None:
+    """glibc gives each thread a heap, and each would keep the buffers of a large transfer."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
