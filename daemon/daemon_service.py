@@ -9,11 +9,11 @@ from capd.core import errors
 from capd.core.limits import require_positive
 from capd.core.role import Role
 from capd.core.version import OLDEST_WIRE, WIRE, __version__
+from capd.core.wire_errors import to_wire
 from capd.daemon.call import Call
 from capd.daemon.host import Facilities
 from capd.daemon.play import checked_task
 from capd.daemon.sessions import Sessions
-from capd.daemon.statuses import to_wire
 from capd.environment.definition import TaskDefinition
 from capd.environment.task import arguments_of
 from capd.protos import daemon_pb2 as pb

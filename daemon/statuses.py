@@ -8,15 +8,11 @@ from typing import Any, TypeAlias
 import grpc
 import grpc.aio
 
-from capd.core import errors, json_text
+from capd.core import errors
 from capd.core.metadata import EARLY_ERROR_KEY, ERROR_KEY
 from capd.protos import common_pb2
 
 Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
-
-
-def to_wire(error: errors.Error) -> common_pb2.Error:
-    return common_pb2.Error(kind=errors.kind_of(error), message=json_text.encodable(str(error)))
 
 
 def with_status(

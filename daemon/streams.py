@@ -13,9 +13,10 @@ from capd.core import errors
 from capd.core.ledger import END, LoopLedger, framed, parse_frame
 from capd.core.metadata import Envelope
 from capd.core.role import Role
+from capd.core.wire_errors import to_wire
 from capd.daemon.call import Call
 from capd.daemon.router import Router
-from capd.daemon.statuses import Context, to_wire
+from capd.daemon.statuses import Context
 from capd.protos.daemon_pb2 import StreamFrame
 
 _LINGER_SECONDS = 30

@@ -14,11 +14,12 @@ from google.protobuf.message import DecodeError, Message
 from capd.core import errors
 from capd.core.encoded import Encoded, field_header
 from capd.core.metadata import Envelope
+from capd.core.wire_errors import to_wire
 from capd.daemon.call import Call
 from capd.daemon.holds import Hold, Holds
 from capd.daemon.replies import Outcome, Replies, Result
 from capd.daemon.router import Router
-from capd.daemon.statuses import Context, to_wire, warn_sender, with_status
+from capd.daemon.statuses import Context, warn_sender, with_status
 from capd.daemon.streams import Streams
 from capd.protos import daemon_pb2
 

@@ -9,8 +9,9 @@ import enum
 import struct
 from typing import TypeAlias
 
-from capd.core import errors, json_text
+from capd.core import errors
 from capd.core.encoded import Encoded
+from capd.core.wire_errors import from_wire, to_wire
 from capd.protos import common_pb2
 
 NUMBER = struct.Struct("!Q")
@@ -49,8 +50,7 @@ def response(message: list[bytes], traced: bytes = b"") -> list[bytes]:
 
 
 def refusal(error: errors.Error) -> list[bytes]:
-    message = common_pb2.Error(kind=errors.kind_of(error), message=json_text.encodable(str(error)))
-    return [REFUSED, message.SerializeToString()]
+    return [REFUSED, to_wire(error).SerializeToString()]
 
 
 def wait(seconds: float) -> list[bytes]:
@@ -61,8 +61,7 @@ def body_of(reply: bytes) -> Reply:
     """What was asked for, or the seconds to wait. Raises the error that a refusal carries."""
     kind = reply[:1]
     if kind == REFUSED:
-        error = common_pb2.Error.FromString(reply[1:])
-        raise errors.from_kind(error.kind, error.message)
+        raise from_wire(common_pb2.Error.FromString(reply[1:]))
     if kind == DONE:
         return reply[1:]
     (number,) = NUMBER.unpack_from(reply, 1)

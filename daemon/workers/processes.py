@@ -12,6 +12,7 @@ from capd.core import errors
 from capd.core.exits import describe_exit
 from capd.core.frame_stream import FrameStream
 from capd.core.limits import MIB
+from capd.core.wording import capitalised
 from capd.daemon.workers.fork_server import FAREWELL
 
 T = TypeVar("T")
@@ -72,7 +73,9 @@ class Workers:
             theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 * MIB)
             pid = await self._order(order, theirs.fileno())
             if pid < 0:
-                raise errors.LimitExceeded(f"{_capital(name)} cannot start: {os.strerror(-pid)}.")
+                raise errors.LimitExceeded(
+                    f"{capitalised(name)} cannot start: {os.strerror(-pid)}."
+                )
             on_failure.pop_all()
         worker = WorkerProcess(name, pid, self)
         await asyncio.get_running_loop().create_unix_connection(lambda: worker.stream, sock=ours)
@@ -124,7 +127,7 @@ class WorkerProcess:
         if (reply := await self.stream.receive()) is not None:
             return reply
         how = await asyncio.shield(self._ending)
-        raise errors.Crashed(f"{_capital(self._name)} (pid {self.pid}) {how}.")
+        raise errors.Crashed(f"{capitalised(self._name)} (pid {self.pid}) {how}.")
 
     def kill(self) -> None:
         self.stream.abort()
@@ -136,7 +139,3 @@ class WorkerProcess:
 def _kill_if_started(starting: "asyncio.Task[WorkerProcess]") -> None:
     if not starting.cancelled() and starting.exception() is None:
         starting.result().kill()
-
-
-def _capital(name: str) -> str:
-    return name[:1].upper() + name[1:]

@@ -213,6 +213,16 @@ async def test_a_stall_is_named_and_the_session_outlives_it(daemon, s, relay):
         await eventually(is_back)
 
 
+async def test_a_call_that_waits_for_a_stalled_connection_to_open_is_told_too(daemon, s, relay):
+    async with capd.connect(relay.url, token=daemon.token, patience=1) as connection:
+        far = await connection.attach(s.id)
+        relay.stall()
+        relay.cut()
+        for _ in range(2):  # the second begins while gRPC is connecting again
+            with pytest.raises(capd.Unavailable):
+                await asyncio.wait_for(far.shell.run("true"), 30)
+
+
 async def test_a_stalled_tunnel_closes_and_says_why(daemon, s, relay, caplog):
     await start_echo(s, greeting=1)
     async with capd.connect(relay.url, token=daemon.token) as connection:

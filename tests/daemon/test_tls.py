@@ -92,9 +92,9 @@ def tls(files):
 async def test_calls_streams_tunnels_leases_and_agents_use_mutual_tls(url, tls):
     assert url.startswith("grpcs://")
     data = os.urandom(3 << 20)
-    async with capd.connect(url, token=TOKEN, tls=tls()) as daemon, daemon.session(lease=2) as s:
+    async with capd.connect(url, token=TOKEN, tls=tls()) as daemon, daemon.session(lease=4) as s:
         assert daemon.url == url
-        await asyncio.sleep(2.5)
+        await asyncio.sleep(4.5)
         await s.files.write("large", data)
         one_file = tls(cert="both.pem", key=None, server_name="capd.test")
         async with capd.connect(url, token=s.agent_token, tls=one_file) as agents:

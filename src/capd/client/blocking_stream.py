@@ -13,6 +13,7 @@ from capd.client.resuming import STREAM, Attempts
 from capd.core import errors
 from capd.core.ledger import END, LEAVE, Ledger, framed
 from capd.core.metadata import ERROR_KEY, Envelope
+from capd.core.wire_errors import from_wire
 from capd.protos import daemon_pb2
 
 _RETRY_SECONDS = 0.05
@@ -56,7 +57,7 @@ class BlockingStream:
             if isinstance(taken, memoryview):
                 yield bytes(taken)
             elif taken.HasField("error"):
-                raise errors.from_kind(taken.error.kind, taken.error.message)
+                raise from_wire(taken.error)
             else:
                 return
 

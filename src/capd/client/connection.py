@@ -14,7 +14,7 @@ from google.protobuf.message import Message
 
 from capd.client.channels import Channels, LoopChannel
 from capd.client.dialling import Dial
-from capd.client.grpc_calls import Lane, is_cancelling, write
+from capd.client.grpc_calls import Lane, exchange, first_exchange, is_cancelling, write
 from capd.client.line import patience_after_silence
 from capd.client.loop_stream import LoopStream
 from capd.client.resuming import MAX_DROPS
@@ -23,6 +23,7 @@ from capd.core.capability import Response
 from capd.core.encoded import Encoded, fields
 from capd.core.limits import MAX_MESSAGE_BYTES, MIB
 from capd.core.metadata import EARLY_ERROR_KEY, ERROR_KEY, Envelope
+from capd.core.wire_errors import from_wire
 from capd.protos import common_pb2, daemon_pb2
 
 _MAX_IDLE_LANES = 64
@@ -85,7 +86,7 @@ class Connection:
                     return response.FromString(cast(bytes, value))  # where it lies, uncopied
         reply = daemon_pb2.Reply.FromString(answer)
         if reply.HasField("error"):
-            raise errors.from_kind(reply.error.kind, reply.error.message)
+            raise from_wire(reply.error)
         return response.FromString(reply.response)
 
     async def stream(
@@ -136,7 +137,7 @@ class Connection:
         try:
             if early := (await call.initial_metadata()).get(EARLY_ERROR_KEY):
                 failure = common_pb2.Error.FromString(early)
-                raise errors.from_kind(failure.kind, failure.message)
+                raise from_wire(failure)
             while (frame := await call.read()) is not grpc.aio.EOF:
                 yield frame
         except grpc.aio.AioRpcError as error:
@@ -192,11 +193,11 @@ class Connection:
         self._require_open()
 
     async def _exchange_once(self, here: LoopChannel, frame: bytes, envelope: Envelope) -> bytes:
-        lane = here.idle.pop() if here.idle else here.open_lane(metadata=envelope.to_metadata())
+        is_new = not here.idle
+        lane = here.open_lane(metadata=envelope.to_metadata()) if is_new else here.idle.pop()
         here.vigil.watch(lane)
         try:
-            await write(lane, frame)
-            reply = await lane.read()
+            reply = await (first_exchange if is_new else exchange)(lane, frame)
         except grpc.aio.AioRpcError as error:
             raise self.translate(error) from None
         except asyncio.CancelledError:

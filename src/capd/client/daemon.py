@@ -22,6 +22,7 @@ from capd.core.opening import Opening
 from capd.core.tls import TLS
 from capd.core.tokens import TOKEN_FILE_VARIABLE, TOKEN_VARIABLE, checked_token, given_token
 from capd.core.version import OLDEST_WIRE, WIRE, __version__
+from capd.core.wire_errors import from_wire
 from capd.protos import daemon_pb2 as pb
 
 if TYPE_CHECKING:
@@ -74,9 +75,7 @@ class Daemon:
     async def check_tasks(self, rows: "Sequence[TaskRow]") -> list[dict[str, Any] | errors.Error]:
         """For each row, its arguments with their defaults filled in, or what is wrong with it."""
         return [
-            errors.from_kind(outcome.error.kind, outcome.error.message)
-            if outcome.HasField("error")
-            else json.loads(outcome.args_json)
+            from_wire(outcome.error) if outcome.HasField("error") else json.loads(outcome.args_json)
             for outcome in await self._outcomes(rows)
         ]
 

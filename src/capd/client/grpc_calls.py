@@ -22,3 +22,21 @@ async def write(call: Lane, frame: bytes) -> bool:
     except (asyncio.InvalidStateError, grpc.aio.AioRpcError):
         return False
     return True
+
+
+async def exchange(call: Lane, frame: bytes) -> object:
+    """The answer to `frame`, or EOF."""
+    await write(call, frame)
+    return await call.read()
+
+
+async def first_exchange(call: Lane, frame: bytes) -> object:
+    """A write never returns from a call that is cancelled while it connects. A read does."""
+    writing = asyncio.create_task(write(call, frame))
+    try:
+        reply = await call.read()
+        if isinstance(reply, bytes):
+            await writing
+        return reply
+    finally:
+        writing.cancel()

@@ -15,6 +15,7 @@ from capd.core import errors
 from capd.core.encoded import Encoded
 from capd.core.ledger import END, LEAVE, LoopLedger, framed
 from capd.core.metadata import Envelope
+from capd.core.wire_errors import from_wire
 from capd.protos import daemon_pb2
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ class LoopStream:
             if taken is None:
                 raise self._failure or self._connection.unavailable("the stream was stopped")
             if taken.HasField("error"):
-                raise errors.from_kind(taken.error.kind, taken.error.message)
+                raise from_wire(taken.error)
         finally:
             feeder.cancel()
             self._ledger.leave()
