@@ -1,6 +1,7 @@
 """A PNG encoder for screens, many times as fast as Pillow's: 8-bit RGB, deflated by ISA-L."""
 
 import struct
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -13,6 +14,18 @@ _UP = 2  # the filter that gives each row as its difference from the one above
 _ZLIB_HEADER, _LAST_BLOCK = b"\x78\x01", b"\x03\x00"
 _ADLER_BASE = 65521
 _second_core = ThreadPoolExecutor(1, "capd-png")
+
+
+class _Scratch(threading.local):
+    """Each thread keeps its own, since fresh pages would cost more than the encoding."""
+
+    def __init__(self) -> None:
+        # Each has a byte to spare for the words that overlap.
+        self.before = np.empty(1 + 4 * _BAND_PIXELS, np.uint8)
+        self.after = np.empty(4 * _BAND_PIXELS + 1, np.uint8)
+
+
+_scratch = _Scratch()
 
 
 class _Piece(NamedTuple):
@@ -44,11 +57,9 @@ def encode(pixels: NDArray[np.uint8]) -> bytes:
 def _deflated(pixels: NDArray[np.uint8], start: int, stop: int) -> _Piece:
     _, width, depth = pixels.shape
     line, most = 1 + 3 * width, max(1, min(stop - start, _BAND_PIXELS // width))
-    # Each has a byte to spare for the words below.
-    before = np.empty(1 + most * width * depth, np.uint8)
-    after = np.empty(most * line + 1, np.uint8)
-    differences = before[1:].reshape(most, width, depth)
-    rows = after[:-1].reshape(most, line)
+    before, after = _scratch.before, _scratch.after
+    differences = before[1 : 1 + most * width * depth].reshape(most, width, depth)
+    rows = after[: most * line].reshape(most, line)
     if depth == 3:
         source, target = differences.reshape(most, -1), rows[:, 1:]
     else:
