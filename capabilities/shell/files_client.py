@@ -72,7 +72,7 @@ class Files:
             yield pb.TreePiece(destination=target)
             with contextlib.closing(local_tree.read(source)) as tree:
                 while piece := await off_loop(next, tree, None):
-                    yield piece
+                    yield wire.with_data(*piece)
 
         await self._link.upload("Upload", pieces(), pb.ShellDone)
 

@@ -10,7 +10,6 @@ from typing import BinaryIO
 
 from capd.capabilities.shell import wire
 from capd.core import errors
-from capd.core.encoded import Encoded
 from capd.core.limits import CHUNK_BYTES
 from capd.protos import shell_pb2 as pb
 
@@ -32,8 +31,12 @@ def read_if_small(source: str) -> pb.TreePiece | None:
             return pb.TreePiece(entry=entry, data=file.read())
 
 
-def read(source: str) -> Generator[pb.TreePiece | Encoded, None, None]:
-    """The pieces of a file or a folder. Only a link at the root is followed."""
+def read(source: str) -> Generator[tuple[pb.TreePiece, memoryview], None, None]:
+    """The pieces of a file or a folder, and their data. Only a link at the root is followed.
+
+    The data lies in one buffer, until the next piece: each thread would keep what it allocated.
+    """
+    buffer = memoryview(bytearray(CHUNK_BYTES))
     with _local_errors("read", source):
         waiting = [(os.path.realpath(source), "")]
         while waiting:
@@ -42,21 +45,21 @@ def read(source: str) -> Generator[pb.TreePiece | Encoded, None, None]:
             entry = pb.FileEntry(name=wire.to_path(name), mode=stat.S_IMODE(mode))
             if stat.S_ISREG(mode):
                 with open(path, "rb") as file:
-                    yield wire.with_data(pb.TreePiece(entry=entry), file.read(CHUNK_BYTES))
-                    while data := file.read(CHUNK_BYTES):
-                        yield wire.with_data(pb.TreePiece(), data)
+                    yield pb.TreePiece(entry=entry), buffer[: file.readinto(buffer)]
+                    while size := file.readinto(buffer):
+                        yield pb.TreePiece(), buffer[:size]
             elif stat.S_ISDIR(mode):
                 entry.kind = pb.FileEntry.FOLDER
-                yield pb.TreePiece(entry=entry)
+                yield pb.TreePiece(entry=entry), buffer[:0]
                 for child in sorted(os.listdir(path), reverse=True):
                     waiting.append((os.path.join(path, child), f"{name}/{child}".lstrip("/")))
             elif stat.S_ISLNK(mode):
                 entry.kind = pb.FileEntry.LINK
                 entry.link_target.CopyFrom(wire.to_path(os.readlink(path)))
-                yield pb.TreePiece(entry=entry)
+                yield pb.TreePiece(entry=entry), buffer[:0]
             else:
                 log.warning("%r was not uploaded: it is a FIFO, socket or device.", path)
-    yield pb.TreePiece(last=True)
+    yield pb.TreePiece(last=True), buffer[:0]
 
 
 class Receiver:
