@@ -92,7 +92,7 @@ def driver_pid(rig, capsys):
 @contextlib.contextmanager
 def client(url, daemon, s, work):
     command = [sys.executable, "-c", CLIENT, url, daemon.token, s.id, work]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
         try:
             process.stdin.write(json.dumps(sway(60).tolist()).encode())
             process.stdin.close()
@@ -299,7 +299,21 @@ async def has_task(session):
     return (await session.info()).task
 
 
+async def test_a_killed_driver_leaves_one_step_at_most(rig, s, capsys):
+    (play,) = await swaying(rig, s.robot)
+    os.kill(driver_pid(rig, capsys), signal.SIGKILL)
+    with pytest.raises(capd.Crashed, match="driver"):
+        await play
+    killed = time.monotonic()
+    await s.robot.clear_stop()
+    joints = (await s.robot.reset())["joints"]
+    assert not len(rig.steered(killed))
+    assert np.abs(joints - rig.steered()[-1]).max() < 0.02
+    assert (await s.robot.step(HOME)).steps == 1
+
+
 def test_no_action_puts_a_goal_outside_the_limits(daemon, rig):
+    """Last, as it can leave the arm where no straight way leads home."""
     wild = st.floats(-4, 4) | st.floats()
     target = st.tuples(st.lists(wild, min_size=6, max_size=6), st.integers(1, 20))
     with capd.sync.connect(daemon.url, token=daemon.token) as remote, remote.session() as s:
@@ -332,16 +346,3 @@ def test_no_action_puts_a_goal_outside_the_limits(daemon, rig):
             if packet["instruction"] == 0x83:
                 assert abs(goal - last.get(id, goal)) * TICK <= 2 / 50 + 2 * TICK
             last[id] = goal
-
-
-async def test_a_killed_driver_leaves_one_step_at_most(rig, s, capsys):
-    (play,) = await swaying(rig, s.robot)
-    os.kill(driver_pid(rig, capsys), signal.SIGKILL)
-    with pytest.raises(capd.Crashed, match="driver"):
-        await play
-    killed = time.monotonic()
-    await s.robot.clear_stop()
-    joints = (await s.robot.reset())["joints"]
-    assert not len(rig.steered(killed))
-    assert np.abs(joints - rig.steered()[-1]).max() < 0.02
-    assert (await s.robot.step(HOME)).steps == 1
