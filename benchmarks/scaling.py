@@ -21,7 +21,7 @@ from benchmarks.products.capd.launching import ENVIRONMENTS
 from benchmarks.results import check
 
 ENV = ENVIRONMENTS / "shell.py"
-_STRETCH = 200  # episodes; the first stretch warms up
+STRETCH = 200  # episodes; the first stretch warms up
 _STRETCHES = 3
 _PARALLEL = 4
 _HELD = 200
@@ -34,16 +34,16 @@ async def touch(s: capd.Session, prompt: str) -> str:
     return (await s.shell.run("touch done")).stdout
 
 
-async def episodes(runtime: str) -> dict[str, object]:
+async def episodes(runtime: str, stretch: int = STRETCH) -> dict[str, object]:
     marks: list[tuple[float, Counter[str], float]] = []
     ended = itertools.count(1)
     began = time.perf_counter()
 
     def mark(episode: capd.evals.Episode) -> None:
-        if next(ended) % _STRETCH == 0:
+        if next(ended) % stretch == 0:
             marks.append((time.perf_counter(), _cpu_seconds(), time.perf_counter()))
 
-    count = _STRETCH * (_STRETCHES + 1) + _PARALLEL  # so that the last stretch has every seat taken
+    count = stretch * (_STRETCHES + 1) + _PARALLEL  # so that the last stretch has every seat taken
     out = tempfile.mkdtemp()
     run = await capd.evals.run(
         ENV, touch, group=count, parallel=_PARALLEL, runtime=runtime, out=out, on_episode=mark
@@ -51,8 +51,8 @@ async def episodes(runtime: str) -> dict[str, object]:
     check([e.reward for e in run.episodes] == [1] * count, "A solved episode did not score 1.")
     took = [later[0] - earlier[2] for earlier, later in itertools.pairwise(marks)]
     return {
-        "episodes a second": [round(_STRETCH / seconds, 1) for seconds in took],
-        "CPU ms an episode": _ms(marks[-1][1] - marks[0][1], _STRETCH * _STRETCHES),
+        "episodes a second": [round(stretch / seconds, 1) for seconds in took],
+        "CPU ms an episode": _ms(marks[-1][1] - marks[0][1], stretch * _STRETCHES),
         "seconds in all": round(time.perf_counter() - began, 1),
     }
 
@@ -141,5 +141,6 @@ def _ms(seconds: Counter[str], count: int) -> dict[str, float]:
 
 if __name__ == "__main__":
     loopback_only.require_inside()
-    (what,) = sys.argv[1:]
-    print(json.dumps(asyncio.run(held() if what == "held" else episodes(what))))
+    what, *stretch = sys.argv[1:]
+    work = held() if what == "held" else episodes(what, *map(int, stretch))
+    print(json.dumps(asyncio.run(work)))
