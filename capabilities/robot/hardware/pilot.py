@@ -16,6 +16,7 @@ from capd.capabilities.robot.spaces import Floats
 from capd.core import errors
 
 _SILENT_SECONDS = 1.0
+_LONGEST_READ_SECONDS = 0.5  # the rest of a longer one is a stall of this machine, and no silence
 _SAG = 0.02  # a servo rests about this far below its goal, and would sink by it at every hold
 _STILL = 0.004  # in one period
 _ASTRAY = 0.1  # beyond max_step, which no lag or overshoot explains
@@ -55,7 +56,7 @@ class Pilot:
         except BaseException:
             device.close()
             raise
-        self._read_at = time.monotonic()
+        self._failed_at = self._silent_for = 0.0
 
     def engage(self) -> None:
         """Turns the torque on. A stopped arm may be in someone's hands, so it waits for `clear`."""
@@ -121,8 +122,7 @@ class Pilot:
             self.device.close()
             self.device.open()
         self.reading = self._before = self._read_patiently()
-        self._read_at, self.fresh = time.monotonic(), True
-        self.lost = ""
+        self.lost, self.fresh = "", True
         if symptom := self.vitals.distress(self.reading):
             raise errors.WrongState(f"The stop cannot be cleared while {symptom.text}.")
         if self.stopped and self._in_use:
@@ -177,12 +177,13 @@ class Pilot:
     def _refresh(self) -> None:
         try:
             self._before, self.reading = self.reading, self._read()
-            self._read_at, self.fresh = time.monotonic(), True
+            self.fresh = True
         except errors.Unavailable as error:
             now = time.monotonic()
-            if self.fresh:  # a stall of this process is not the arm's silence
-                self._read_at, self.fresh = now, False
-            elif now - self._read_at > _SILENT_SECONDS:
+            lasted = min(now - self._failed_at, _LONGEST_READ_SECONDS)
+            self._silent_for = 0.0 if self.fresh else self._silent_for + lasted
+            self._failed_at, self.fresh = now, False
+            if self._silent_for > _SILENT_SECONDS:
                 self._lose(error)
 
     def _read_patiently(self) -> Reading:
