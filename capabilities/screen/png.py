@@ -10,6 +10,7 @@ from isal import isal_zlib
 from numpy.typing import NDArray
 
 _BAND_PIXELS = 1 << 17  # at a time: more leave the cache, and fewer pass the GIL around too often
+_WINDOW_BITS = 11  # on screens, a small window is faster than the usual one and packs as well
 _UP = 2  # the filter that gives each row as its difference from the one above
 _ZLIB_HEADER, _LAST_BLOCK = b"\x78\x01", b"\x03\x00"
 _ADLER_BASE = 65521
@@ -67,7 +68,7 @@ def _deflated(pixels: NDArray[np.uint8], start: int, stop: int) -> _Piece:
         # byte early is ?BGR, which reversed is RGB?, and the next word overwrites its last byte.
         source = np.ndarray((most, width), "<u4", before)
         target = np.ndarray((most, width), ">u4", after, 1, (line, 3))
-    deflater = isal_zlib.compressobj(1)
+    deflater = isal_zlib.compressobj(1, wbits=_WINDOW_BITS)
     blocks = []
     for top in range(start, stop, most):
         count, first = min(most, stop - top), int(top == 0)  # the first row has none above it
