@@ -37,7 +37,7 @@ class Record:
         try:
             return msgspec.json.decode(path.read_bytes(), type=cls)
         except (OSError, msgspec.DecodeError) as error:
-            raise Failure(f"No run's samples are in {path}: {error}. Run `make bench`.") from None
+            raise Failure(f"{path} has no samples. Run `make bench`. ({error})") from None
 
     def save(self, path: Path) -> None:
         """In one step, so that a run that is interrupted keeps the rows that it has finished."""
