@@ -16,11 +16,16 @@ from websockets.exceptions import InvalidStatus
 
 import capd
 from capd.core import errors
-from tests.openenv.serving import served
+from tests.openenv.serving import ENV, served
 from tests.support import eventually, run_cli
 
 COUNT = {"tool_name": "bash", "arguments": {"command": "wc -l < notes.txt"}}
 TOKEN = "open-sesame"
+
+
+@pytest.fixture(scope="module")
+async def daemon(serve):
+    return await serve(ENV)
 
 
 @pytest.fixture(scope="module")
