@@ -2,7 +2,6 @@
 unnoticed, and an RPC that it lacks fails the first test."""
 
 import asyncio
-import contextlib
 import importlib
 import itertools
 import pkgutil
@@ -216,10 +215,11 @@ async def test_an_agent_has_what_its_task_grants_until_grading(outcomes, s):
 
 
 async def test_an_agent_keeps_only_so_many_streams_open(daemon, s):
+    def begin(token):
+        return channel.stream_stream("/capd.v1.Daemon/Calls")(metadata=bearer(token))
+
     async def open_lane(token):
-        lane = channel.stream_stream("/capd.v1.Daemon/Calls")(metadata=bearer(token))
-        with contextlib.suppress(grpc.RpcError, asyncio.InvalidStateError):
-            await lane.write(b"")
+        await (lane := begin(token)).write(b"")
         await lane.read()
         return lane
 
@@ -228,7 +228,7 @@ async def test_an_agent_keeps_only_so_many_streams_open(daemon, s):
         for _ in range(12):
             lanes += await asyncio.gather(*(open_lane(s.agent_token) for _ in range(100)))
         with pytest.raises(grpc.RpcError, match="may keep 1200 streams open"):
-            await open_lane(s.agent_token)
+            await begin(s.agent_token).read()  # a write that fails would hide the status
         await open_lane(daemon.token)
         await s.close()
         assert {await lane.code() for lane in lanes} == {grpc.StatusCode.OK}
