@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 from capd.core.lazy import lazy_names
 from capd.evals.folder import load
 from capd.evals.results import Episode, Run
-from capd.evals.runner import run
 from capd.evals.scores import Score, advantages
 
 if TYPE_CHECKING:
     from capd.evals.checking import check
     from capd.evals.replaying import replay
+    from capd.evals.runner import run
     from capd.evals.tiers import ladder, pass_at_k
 else:
     __getattr__, __dir__ = lazy_names(
@@ -20,6 +20,7 @@ else:
             "ladder": "capd.evals.tiers",
             "pass_at_k": "capd.evals.tiers",
             "replay": "capd.evals.replaying",
+            "run": "capd.evals.runner",
         },
     )
 

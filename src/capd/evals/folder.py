@@ -57,7 +57,7 @@ def read_episodes(folder: Path, plan: Plan) -> list[tuple[Episode, bytes]]:
         if not line.strip():
             continue
         try:
-            episode = msgspec.convert(json.loads(line), Episode)
+            episode = _parsed(line)
             if planned.get(episode.id) != episode.task:
                 raise msgspec.ValidationError(f"{episode.id!r:.80} is no episode of this run")
         except (ValueError, RecursionError, msgspec.ValidationError) as error:
@@ -70,3 +70,11 @@ def read_episodes(folder: Path, plan: Plan) -> list[tuple[Episode, bytes]]:
         if episode.id not in found or found[episode.id][0].status == "error":
             found[episode.id] = episode, line + b"\n"
     return list(found.values())
+
+
+def _parsed(line: bytes) -> Episode:
+    try:
+        return msgspec.json.decode(line, type=Episode)
+    except (ValueError, msgspec.DecodeError):
+        # The quicker decoder refuses some that can be read, such as a BOM or a lone surrogate.
+        return msgspec.convert(json.loads(line), Episode)

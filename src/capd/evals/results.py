@@ -1,6 +1,5 @@
 """A run's episodes, and what they add up to."""
 
-import dataclasses
 import functools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -105,17 +104,21 @@ class Run:
 def _grouped(plan: Plan, episodes: Iterable[Episode]) -> dict[str, list[Episode]]:
     by_id = {episode.id: episode for episode in episodes}
     groups: dict[str, list[Episode]] = defaultdict(list)
-    for slot in plan.slots():
+    for slot in plan.slots() if by_id else ():
         if slot.id in by_id:
             groups[slot.group].append(by_id[slot.id])
     for group in groups.values():
         if len(group) == plan.group:
             values = advantages(episode.reward for episode in group)
-            group[:] = [
-                dataclasses.replace(episode, advantage=value)
-                for episode, value in zip(group, values, strict=True)
-            ]
+            group[:] = map(_with_advantage, group, values)
     return dict(groups)
+
+
+def _with_advantage(episode: Episode, advantage: float | None) -> Episode:
+    """`dataclasses.replace` would be a third of the time that a large run takes to open."""
+    twin = object.__new__(Episode)
+    vars(twin).update(vars(episode), advantage=advantage)
+    return twin
 
 
 def _score(groups: Iterable[list[Episode]]) -> Score:
