@@ -18,7 +18,8 @@ from tests.reliability.trial import WORLDS
 
 _USUAL_DESCRIPTORS = 1024
 _PARALLEL = 4
-_READINGS = 40  # of which the first fifth are the warm-up
+_READINGS = 40
+_WARM_UP = 2000  # episodes, in which the daemon's bounded records fill. At most half of a soak
 
 
 def main():
@@ -115,8 +116,8 @@ async def _marathon(count):
             print(f"{end:7} episodes: {size:.2f} MiB, {descriptors} descriptors", file=sys.stderr)
     print(f"{count} episodes scored 1 in {time.monotonic() - began:.0f} s.")
     print(f"{'GAUGE':36}{'EARLY':>8}{'LATE':>8}{'MAY GAIN':>10}  VERDICT")
-    grown = []
-    for name, early, late, allowed in gauges.judge(samples[_READINGS // 5 :]):
+    grown, warming = [], min(_READINGS * _WARM_UP // count, _READINGS // 2)
+    for name, early, late, allowed in gauges.judge(samples[warming:]):
         flat = late - early <= allowed
         grown += [] if flat else [name]
         print(f"{name:36}{early:8.1f}{late:8.1f}{allowed:10g}  {'flat' if flat else 'GROWS'}")

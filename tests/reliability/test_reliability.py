@@ -26,9 +26,9 @@ def test_every_fault_is_named_or_borne_and_leaves_nothing():
 @pytest.mark.full
 @pytest.mark.timeout(900)
 def test_300_sessions_are_open_at_once_and_a_short_soak_is_flat():
-    said = run("soak", "--episodes", "1000")
+    said = run("soak", "--episodes", "2000")
     assert "300 sessions are open" in said
-    assert "1000 episodes scored 1" in said
+    assert "2000 episodes scored 1" in said
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,8 @@ _TOKEN = "for-the-fault-suite"
 _LEASE_SECONDS = 20
 _HANG_SECONDS = 180
 _IDLE_SECONDS = 120  # a daemon keeps idle workers for up to a minute
-_SPARE = collections.Counter(["descriptor /dev/null"])  # libuv opens it with its first stream
+# libuv opens one with its first stream, and the shell one that all sessions share.
+_SPARE = collections.Counter({"descriptor /dev/null": 2})
 
 
 class Trial:

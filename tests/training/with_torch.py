@@ -158,10 +158,12 @@ async def test_a_stopped_run_resumes_to_the_same_weights(fit, daemon, tmp_path):
 @pytest.mark.parametrize("kl", [0.0, 0.1])
 async def test_the_shortcuts_change_nothing_of_trls_own_update(fit, monkeypatch, kl):
     """The reference is also the code that a GPU runs, activation checkpointing included."""
-    ours = await fit("ours", pay="flaky", kl=kl, temperature=0.7, eval_episodes=12)
+    settings = {"pay": "flaky", "kl": kl, "temperature": 0.7, "eval_episodes": 12, "group": 8}
+    ours = await fit("ours", **settings)
     metrics = lines(ours.folder / "metrics.jsonl")
     assert max(line["logprob_gap"] for line in metrics) < 1e-3
     assert sum(line["errors"] for line in metrics)
+    assert all(line["groups_with_spread"] for line in metrics)
 
     from capd.training import grpo
 
@@ -172,7 +174,7 @@ async def test_the_shortcuts_change_nothing_of_trls_own_update(fit, monkeypatch,
     monkeypatch.setattr(grpo._Trainer, "compute_loss", trl.GRPOTrainer.compute_loss)
     plain = trl.GRPOTrainer._get_per_token_logps_and_entropies
     monkeypatch.setattr(grpo._Trainer, "_with_shared_prefix", plain)
-    theirs = await fit("theirs", pay="flaky", kl=kl, temperature=0.7, eval_episodes=12)
+    theirs = await fit("theirs", **settings)
     assert learned(ours.adapter).abs().max() > 1e-2
     assert torch.allclose(learned(ours.adapter), learned(theirs.adapter), atol=1e-3)
 
