@@ -59,10 +59,16 @@ async def test_a_desktop_leaves_no_descriptor_in_the_daemon(daemon):
             await terminal(s)
             await s.desktop.screenshot(pointer=True)
 
+    def descriptors():
+        process = psutil.Process(daemon.pid)
+        # The client keeps a connection for each call that it has had running at once.
+        lanes = [one for one in process.net_connections("unix") if one.laddr.startswith("@capd-")]
+        return process.num_fds() - len(lanes)
+
     await play()
-    before = psutil.Process(daemon.pid).num_fds()
+    before = descriptors()
     await play()
-    await eventually(lambda: psutil.Process(daemon.pid).num_fds() <= before)
+    await eventually(lambda: descriptors() <= before)
 
 
 async def test_grading_keeps_the_desktop_and_the_clipboard_but_ends_the_agents_programs(s):

@@ -14,7 +14,7 @@ from google.protobuf.message import Message
 
 from capd.client.channels import Channels, LoopChannel
 from capd.client.dialling import Dial
-from capd.client.grpc_calls import Lane, exchange, first_exchange, is_cancelling, write
+from capd.client.grpc_calls import Lane, exchange, first_exchange, is_cancelling, write_unless_ended
 from capd.client.line import patience_after_silence
 from capd.client.loop_stream import LoopStream
 from capd.client.resuming import MAX_DROPS
@@ -275,12 +275,12 @@ class Connection:
 async def _send(call: Lane, request: Message | AsyncIterable[Message | Encoded]) -> None:
     try:
         if isinstance(request, Message):
-            await write(call, request.SerializeToString())
+            await write_unless_ended(call, request.SerializeToString())
         else:
             async for message in request:
-                if not await write(call, message.SerializeToString()):
+                if not await write_unless_ended(call, message.SerializeToString()):
                     return
-        with contextlib.suppress(grpc.aio.AioRpcError):
+        with contextlib.suppress(grpc.aio.AioRpcError, grpc.aio.InternalError):
             await call.done_writing()
     except Exception:
         call.cancel()

@@ -1,7 +1,7 @@
 """The ways of grpc.aio's calls that every user of one must allow for."""
 
 import asyncio
-from typing import TypeAlias
+from typing import Any, TypeAlias, cast
 
 import grpc.aio
 
@@ -40,3 +40,16 @@ async def first_exchange(call: Lane, frame: bytes) -> object:
         return reply
     finally:
         writing.cancel()
+
+
+async def write_unless_ended(call: Lane, frame: bytes) -> bool:
+    """For a call that the daemon may end at any time. If that fails a write, `call.write` puts an
+    internal error in place of the call's own status, so this goes beneath it."""
+    try:
+        await call.wait_for_connection()
+        if call.done():
+            return False
+        await cast(Any, call)._cython_call.send_serialized_message(frame)
+    except (grpc.aio.InternalError, grpc.aio.AioRpcError):
+        return False
+    return True
