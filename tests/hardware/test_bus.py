@@ -18,7 +18,7 @@ from capd.capabilities.robot import Robot, Safety
 from capd.capabilities.robot.feetech.so101 import So101
 from tests.hardware.rig import TICK, environment, robot
 from tests.hardware.stand_in import GOAL, JOINTS, POSITION, TORQUE
-from tests.support import CAPD, eventually, write_env
+from tests.support import CAPD, descendants, eventually, living, write_env
 
 ZERO = np.array([0, 0, 0, 0, 0, 0.785398])
 
@@ -54,6 +54,28 @@ async def test_reads_are_true_through_noise_and_silence_is_an_error(servos):
         for call in (s.robot.observe, s.robot.observe, lambda: s.robot.step(ZERO)):
             with pytest.raises(capd.Unavailable, match=r"servo 1 \(shoulder_pan\).*servo 6"):
                 await call()
+
+
+async def test_a_stall_of_the_machine_between_two_failed_reads_is_no_silence(servos):
+    replies_of_servo_4 = []
+
+    def spoil(reply):
+        if reply[2] != 4:
+            return reply
+        replies_of_servo_4.append(reply)
+        if len(replies_of_servo_4) == 3:  # a read asks twice, so this is the second read
+            for process in living(workers):
+                process.suspend()
+            time.sleep(1.2)
+            for process in living(workers):
+                process.resume()
+        return reply if len(replies_of_servo_4) > 4 else b""
+
+    async with launch(servos) as daemon, daemon.session() as s:
+        await s.robot.observe()
+        workers, servos.spoil = descendants(daemon.pid), spoil
+        await eventually(lambda: len(replies_of_servo_4) > 6)
+        assert (await s.robot.step(ZERO)).steps == 1
 
 
 async def test_torque_comes_on_only_once_the_old_goal_is_gone(servos):
