@@ -48,6 +48,16 @@ async def wait(session, prompt, *, folder: pathlib.Path):
         await asyncio.sleep(0.05)
     return (await session.files.read("roll")).decode()
 """
+ONE_FAILS_AS_ANOTHER_LOADS = """
+import os
+import time
+
+try:
+    os.mkdir({marker!r})
+except FileExistsError:
+    raise RuntimeError("the second") from None
+time.sleep(600)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -85,6 +95,10 @@ def flags(cluster):
 def daemons():
     found = psutil.process_iter(["cmdline"])
     return living([each for each in found if "capd.daemon" in (each.info["cmdline"] or ())])
+
+
+def files_on_the_nodes():
+    return list(Path(tempfile.gettempdir()).glob("capd-ray-*/*"))
 
 
 def waiting_actors():
@@ -171,6 +185,14 @@ async def test_an_environment_that_cannot_load_is_reported_from_its_node(cluster
     assert not Path("runs").exists()
 
 
+async def test_a_failed_start_leaves_nothing_of_the_daemons_that_were_still_starting(cluster):
+    write_env("env", ONE_FAILS_AS_ANOTHER_LOADS.format(marker=str(Path("loading").absolute())))
+    with pytest.raises(errors.BadEnvironment, match="the second"):
+        await run("env/env.py", "null", **on(cluster))
+    assert not files_on_the_nodes()
+    assert not daemons()
+
+
 async def test_ray_restarts_a_killed_actor_and_the_actor_a_killed_daemon(cluster):
     async with stuck_on_two_actors(cluster) as process:
         first, second = waiting_actors()
@@ -194,7 +216,7 @@ async def test_a_stopped_run_leaves_no_daemon_on_the_nodes(cluster, number):
     if number == signal.SIGTERM:
         assert (process.returncode, "To resume" in stderr) == (143, True), stderr
         assert "Traceback" not in stderr
-        assert not list(Path(tempfile.gettempdir()).glob("capd-ray-*/*"))
+        assert not files_on_the_nodes()
 
 
 async def test_a_thousand_episodes_survive_the_loss_of_a_node(cluster):

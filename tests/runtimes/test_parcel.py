@@ -53,3 +53,13 @@ def test_daemons_share_a_parcel_and_the_last_one_clears_it(tmp_path, monkeypatch
     for shelf in shelves[1:]:
         shelf.clear()
     assert list(shelves[0].root.parent.iterdir()) == []
+
+
+def test_what_a_killed_daemon_had_half_cleared_goes_too(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    make(tmp_path, "a/env.py")
+    shelf = Shelf()
+    shelf.put(parcel.pack([tmp_path / "a"], [], ()))
+    make(shelf.root.parent, "tmp_bin/unused/env.py", "1/env.py")
+    shelf.clear()
+    assert list(shelf.root.parent.iterdir()) == []

@@ -37,7 +37,7 @@ class CapdDaemon:
     async def open(
         self, order: Order, files: bytes
     ) -> tuple[str, Manifest, Source | None] | Failure:
-        await self.close()
+        """The run calls `close` first."""
         async with self._turn:
             opened = await self._tracked(_Opened.open(order, files, self._stack))
             if isinstance(opened, Failure):

@@ -42,6 +42,9 @@ class RemoteStation:
         station = cls(actor, player)
         try:
             async with asyncio.timeout(START_SECONDS):
+                # Only an actor that has a node is closed later: another would not answer.
+                await station._answer(actor.close.remote())
+                stack.push_async_callback(station._close)
                 opened = await station._answer(actor.open.remote(order, files))
         except errors.Error as error:
             said = player.secrets.scrub(f"On a Ray node: {error}")
@@ -53,7 +56,6 @@ class RemoteStation:
             ) from None
         station.name, station.manifest, source = opened
         station.source = source and Source(str(order.target), source.sha256)
-        stack.push_async_callback(station._close)
         stack.callback(asyncio.create_task(station._watch()).cancel)
         return station
 

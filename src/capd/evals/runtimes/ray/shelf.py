@@ -71,8 +71,11 @@ class Shelf:
         for path in self._top.glob("*.label"):
             with path.open("rb") as label, contextlib.suppress(BlockingIOError):
                 fcntl.flock(label, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                # It removes even folders that are not writable.
-                with tempfile.TemporaryDirectory(dir=self._top) as bin_:
-                    if (folder := path.with_suffix("")).exists():
-                        folder.rename(Path(bin_, "unused"))
                 path.unlink()
+        # Among them may be the bin of one who was killed here.
+        unused = [path for path in self._top.iterdir() if not path.with_suffix(".label").exists()]
+        if unused:
+            # It removes even folders that are not writable.
+            with tempfile.TemporaryDirectory(dir=self._top) as bin_:
+                for path in unused:
+                    path.rename(Path(bin_, path.name))
