@@ -23,6 +23,7 @@ from capd.core.sandbox import Sandbox
 from capd.protos import desktop_pb2 as pb
 
 _START_SECONDS = 30
+_REMOVE_SECONDS = 3
 _SAID_BYTES = 2000
 
 
@@ -103,15 +104,24 @@ class OwnDisplay:
     async def close(self) -> None:
         await self.door.retire()
         try:
-            if self._server:  # so that it removes its sockets, where /tmp is not the session's own
-                await self._server.process.signal(signal.SIGTERM)
-                await self._server.ended(1)
+            if self._server and self._server.code is None:
+                await self._clear_sockets(self._server)
         finally:
             for started in filter(None, (self._server, self._manager)):
                 started.let_run()
             self._drains.close()
             if self._memory:
                 self._memory.release()
+
+    async def _clear_sockets(self, server: Started) -> None:
+        """They would outlast a session whose /tmp is not its own."""
+        await server.process.signal(signal.SIGTERM)
+        await server.ended(1)
+        if server.code != 0:  # at a clean exit, it has removed them itself
+            argv = ["rm", "-f", self._socket("X"), self._socket("vnc")]
+            remover = await self._spawn(argv, Role.CONTROLLER)
+            remover.let_run()
+            await remover.ended(_REMOVE_SECONDS)
 
     def _socket(self, kind: str) -> str:
         return f"/tmp/.X11-unix/{kind}{self._number}"

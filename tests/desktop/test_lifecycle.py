@@ -239,3 +239,15 @@ async def test_unisolated_sessions_still_get_a_desktop_each(serve):
         socket = Path("/tmp/.X11-unix", (await a.shell.run("printf X${DISPLAY#:}")).stdout)
         assert socket.exists()
     assert not socket.exists()
+
+
+async def test_an_x_server_that_will_not_end_leaves_no_socket_on_the_host(serve):
+    daemon = await serve(source(), unisolated=True)
+    async with daemon.session() as s:
+        await s.desktop.screenshot()
+        (server,) = (each for each in descendants(daemon.pid) if each.name().endswith("vnc"))
+        number = next(word for word in server.cmdline() if word.startswith(":"))[1:]
+        sockets = [Path("/tmp/.X11-unix", kind + number) for kind in ("X", "vnc")]
+        assert all(path.exists() for path in sockets)
+        server.suspend()
+    assert not any(path.exists() for path in sockets)
