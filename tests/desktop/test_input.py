@@ -113,6 +113,16 @@ async def test_keys_do_not_overtake_a_click_that_the_window_manager_holds(s):
     assert await received(s, "1", "one") == "1"
 
 
+@pytest.mark.parametrize("letter", [actions.type("1"), actions.key("1")], ids=["type", "key"])
+async def test_keys_do_not_overtake_a_click_that_a_slow_program_is_handling(s, letter):
+    await s.files.write("note.txt", "end")
+    window = await s.desktop.launch(["l3afpad", "note.txt"])
+    await s.shell.run("app=$(pgrep -x l3afpad); kill -STOP $app; (sleep 0.3; kill -CONT $app) &")
+    await s.desktop.act([actions.click(window.x + 100, window.y + 100), letter], screenshot=True)
+    await s.desktop.key("ctrl+a ctrl+c")
+    assert await s.desktop.clipboard() == "end1"
+
+
 @pytest.mark.full
 async def test_no_screenshot_after_a_click_is_stale(s):
     await s.desktop.launch(["xterm", "-e", "python3", "-c", REPAINT])

@@ -64,6 +64,7 @@ class XScreen:
 
     async def button(self, button: Button, down: bool, count: int) -> None:
         self.settling.touch(releases=not down)
+        self.settling.note_click()
         self._fake(_PRESS if down else _RELEASE, _BUTTONS[button])
         await (self.windows.wait_for_manager() if down else self.x.sync())
 
@@ -76,10 +77,13 @@ class XScreen:
                 await self.x.sync()
 
     async def key(self, key: Key, down: bool) -> None:
+        if down:
+            await self.settling.wait_for_click()
         self.settling.touch(releases=not down)
         await self.keyboard.key(key, down)
 
     async def type(self, text: str) -> None:
+        await self.settling.wait_for_click()
         (held,) = (await self._pointer()).read("H", 24)
         await self.keyboard.type(text, caps_lock=bool(held & _CAPS_LOCK))
 

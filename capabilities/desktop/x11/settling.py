@@ -14,6 +14,8 @@ _BLIND_FIRST_CHANGE = 1.0  # for a program that cannot say so
 _MOST = 1.5  # an animation never settles
 _WATCH = 10.0
 _LOOK_EVERY = 0.01
+_CLICK = 1.0  # for a program to be done with a click before keys follow
+_CLICK_PINGS = 8
 _VERSION, _CREATE, _SUBTRACT, _NON_EMPTY = 0, 1, 3, 3
 
 
@@ -24,7 +26,7 @@ class Settling:
         self._opcode, self._event = damage
         self._id = x.new_id()
         self._touched = self._pressed = self._changed = -math.inf
-        self._unsettled = self._expects_change = False
+        self._unsettled = self._expects_change = self._clicked = False
         self._rearming: asyncio.TimerHandle | None = None
 
     async def start(self) -> None:
@@ -48,7 +50,20 @@ class Settling:
         if await self._windows.catch_up(_BUSY):
             since, patience = time.monotonic(), _FIRST_CHANGE
         await self._quiet(since, patience if self._expects_change else 0)
-        self._unsettled = self._expects_change = False
+        self._unsettled = self._expects_change = self._clicked = False
+
+    def note_click(self) -> None:
+        self._clicked = True
+
+    async def wait_for_click(self) -> None:
+        """A program that asks the server something while it handles a click, as for the selection,
+        reads later keys and pings meanwhile. Each ping outlasts one question: GTK asks several."""
+        clicked, self._clicked = self._clicked, False
+        deadline = time.monotonic() + _CLICK
+        for _ in range(_CLICK_PINGS if clicked else 0):
+            left = deadline - time.monotonic()
+            if left <= 0 or not await self._windows.catch_up(left):
+                return
 
     async def wait_until_read(self) -> None:
         """Returns when the active program has, as far as can be told, read all its input."""
