@@ -113,14 +113,23 @@ async def test_keys_do_not_overtake_a_click_that_the_window_manager_holds(s):
     assert await received(s, "1", "one") == "1"
 
 
-@pytest.mark.parametrize("letter", [actions.type("1"), actions.key("1")], ids=["type", "key"])
-async def test_keys_do_not_overtake_a_click_that_a_slow_program_is_handling(s, letter):
+@pytest.mark.parametrize(
+    ("steps", "text"),
+    [
+        ([actions.click(100, 150), actions.type("1")], "end1"),
+        ([actions.click(100, 150), actions.key("1")], "end1"),
+        ([actions.click(100, 150), actions.click(2, 53), actions.type("1")], "1end"),
+        ([actions.drag([(100, 150), (2, 53)]), actions.type("1")], "1"),
+    ],
+    ids=["type", "key", "click", "drag"],
+)
+async def test_nothing_overtakes_a_click_that_a_slow_program_is_handling(s, steps, text):
     await s.files.write("note.txt", "end")
-    window = await s.desktop.launch(["l3afpad", "note.txt"])
+    await s.desktop.launch(["l3afpad", "note.txt"])
     await s.shell.run("app=$(pgrep -x l3afpad); kill -STOP $app; (sleep 0.3; kill -CONT $app) &")
-    await s.desktop.act([actions.click(window.x + 100, window.y + 100), letter], screenshot=True)
+    await s.desktop.act(steps, screenshot=True)
     await s.desktop.key("ctrl+a ctrl+c")
-    assert await s.desktop.clipboard() == "end1"
+    assert await s.desktop.clipboard() == text
 
 
 @pytest.mark.full

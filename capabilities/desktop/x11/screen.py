@@ -58,6 +58,7 @@ class XScreen:
         return x, y
 
     async def move(self, x: int, y: int) -> None:
+        await self.settling.wait_for_click()
         self.settling.touch(expects_change=False)
         self._fake(_MOTION, 0, x, y)
         await self.x.sync()

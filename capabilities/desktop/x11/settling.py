@@ -14,7 +14,7 @@ _BLIND_FIRST_CHANGE = 1.0  # for a program that cannot say so
 _MOST = 1.5  # an animation never settles
 _WATCH = 10.0
 _LOOK_EVERY = 0.01
-_CLICK = 1.0  # for a program to be done with a click before keys follow
+_CLICK = 1.0  # for a program to be done with a click before keys or moves follow
 _CLICK_PINGS = 8
 _VERSION, _CREATE, _SUBTRACT, _NON_EMPTY = 0, 1, 3, 3
 
@@ -57,7 +57,7 @@ class Settling:
 
     async def wait_for_click(self) -> None:
         """A program that asks the server something while it handles a click, as for the selection,
-        reads later keys and pings meanwhile. Each ping outlasts one question: GTK asks several."""
+        reads later input and pings meanwhile. Each ping outlasts one question: GTK asks several."""
         clicked, self._clicked = self._clicked, False
         deadline = time.monotonic() + _CLICK
         for _ in range(_CLICK_PINGS if clicked else 0):
