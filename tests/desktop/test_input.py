@@ -114,19 +114,20 @@ async def test_keys_do_not_overtake_a_click_that_the_window_manager_holds(s):
 
 
 @pytest.mark.parametrize(
-    ("steps", "text"),
+    ("stall", "steps", "text"),
     [
-        ([actions.click(100, 150), actions.type("1")], "end1"),
-        ([actions.click(100, 150), actions.key("1")], "end1"),
-        ([actions.click(100, 150), actions.click(2, 53), actions.type("1")], "1end"),
-        ([actions.drag([(100, 150), (2, 53)]), actions.type("1")], "1"),
+        (1.3, [actions.click(100, 150), actions.type("1")], "end1"),
+        (1.3, [actions.click(100, 150), actions.key("1")], "end1"),
+        (1.3, [actions.drag([(100, 150), (2, 53)]), actions.type("1")], "1"),
+        (0.3, [actions.click(100, 150), actions.click(2, 53), actions.type("1")], "1end"),
+        (0.3, [actions.click(15, 53, count=2), actions.type("1")], "1"),
     ],
-    ids=["type", "key", "click", "drag"],
+    ids=["type", "key", "drag", "click", "double"],
 )
-async def test_nothing_overtakes_a_click_that_a_slow_program_is_handling(s, steps, text):
+async def test_nothing_overtakes_a_click_that_a_slow_program_is_handling(s, stall, steps, text):
     await s.files.write("note.txt", "end")
     await s.desktop.launch(["l3afpad", "note.txt"])
-    await s.shell.run("app=$(pgrep -x l3afpad); kill -STOP $app; (sleep 0.3; kill -CONT $app) &")
+    await s.shell.run(f"p=$(pgrep -x l3afpad); kill -STOP $p; (sleep {stall}; kill -CONT $p) &")
     await s.desktop.act(steps, screenshot=True)
     await s.desktop.key("ctrl+a ctrl+c")
     assert await s.desktop.clipboard() == text

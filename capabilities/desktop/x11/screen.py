@@ -64,8 +64,8 @@ class XScreen:
         await self.x.sync()
 
     async def button(self, button: Button, down: bool, count: int) -> None:
+        await self.settling.before_button(begins=down and count == 1)
         self.settling.touch(releases=not down)
-        self.settling.note_click()
         self._fake(_PRESS if down else _RELEASE, _BUTTONS[button])
         await (self.windows.wait_for_manager() if down else self.x.sync())
 

@@ -14,7 +14,8 @@ _BLIND_FIRST_CHANGE = 1.0  # for a program that cannot say so
 _MOST = 1.5  # an animation never settles
 _WATCH = 10.0
 _LOOK_EVERY = 0.01
-_CLICK = 1.0  # for a program to be done with a click before keys or moves follow
+_CLICK = 1.0  # for a program to be done with a click before more input follows
+_WITHIN_CLICK = 0.1  # any longer would turn a double click into two
 _CLICK_PINGS = 8
 _VERSION, _CREATE, _SUBTRACT, _NON_EMPTY = 0, 1, 3, 3
 
@@ -52,14 +53,21 @@ class Settling:
         await self._quiet(since, patience if self._expects_change else 0)
         self._unsettled = self._expects_change = self._clicked = False
 
-    def note_click(self) -> None:
+    async def before_button(self, *, begins: bool) -> None:
+        """Once a click has begun it cannot wait long, so a program that lags catches up first."""
+        if not begins:
+            await self.wait_for_click(_WITHIN_CLICK)
+        elif self._clicked:
+            await self.wait_for_click()
+        else:
+            await self._windows.catch_up(_CLICK)
         self._clicked = True
 
-    async def wait_for_click(self) -> None:
+    async def wait_for_click(self, seconds: float = _CLICK) -> None:
         """A program that asks the server something while it handles a click, as for the selection,
         reads later input and pings meanwhile. Each ping outlasts one question: GTK asks several."""
         clicked, self._clicked = self._clicked, False
-        deadline = time.monotonic() + _CLICK
+        deadline = time.monotonic() + seconds
         for _ in range(_CLICK_PINGS if clicked else 0):
             left = deadline - time.monotonic()
             if left <= 0 or not await self._windows.catch_up(left):
