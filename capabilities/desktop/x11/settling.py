@@ -66,12 +66,9 @@ class Settling:
     async def wait_for_click(self, seconds: float = _CLICK) -> None:
         """A program that asks the server something while it handles a click, as for the selection,
         reads later input and pings meanwhile. Each ping outlasts one question: GTK asks several."""
-        clicked, self._clicked = self._clicked, False
-        deadline = time.monotonic() + seconds
-        for _ in range(_CLICK_PINGS if clicked else 0):
-            left = deadline - time.monotonic()
-            if left <= 0 or not await self._windows.catch_up(left):
-                return
+        if self._clicked:
+            self._clicked = False
+            await self._windows.catch_up(seconds, pings=_CLICK_PINGS)
 
     async def wait_until_read(self) -> None:
         """Returns when the active program has, as far as can be told, read all its input."""

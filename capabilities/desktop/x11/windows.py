@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import struct
+import time
 from dataclasses import dataclass
 
 from capd.capabilities.desktop.x11.connection import Connection, Packet, Refused, words
@@ -118,15 +119,27 @@ class Windows:
         if await self._x.atom("_NET_REQUEST_FRAME_EXTENTS") in supported and await self.managed():
             await self.manager_answers(_MANAGER_SECONDS)
 
-    async def catch_up(self, seconds: float) -> bool:
+    async def catch_up(self, seconds: float, *, pings: int = 1) -> bool:
         """Waits for the window manager, which passes clicks on, and then for the active program,
         to work through their events. False if that program has no way to say when it has."""
-        x = self._x
         await self.wait_for_manager()
-        window, ping = await self._active(), await x.atom("_NET_WM_PING")
+        window, ping = await self._active(), await self._x.atom("_NET_WM_PING")
         if ping not in words(await self.property(window, "WM_PROTOCOLS")):
             return False
-        stamp = next(self._pings)
+        deadline = time.monotonic() + seconds
+        for _ in range(pings):
+            if not await self._answers_ping(window, ping, deadline):
+                return False
+        return True
+
+    def changed_own(self, event: Packet, atom: int) -> bool:
+        return event.kind == _PROPERTY_NOTIFY and event.read("II4xB", 4) == (self.own, atom, 0)
+
+    def send_event(self, window: int, mask: int, event: bytes) -> None:
+        self._x.send(_SEND_EVENT, 0, "II32s", window, mask, event)
+
+    async def _answers_ping(self, window: int, ping: int, deadline: float) -> bool:
+        x, stamp = self._x, next(self._pings)
 
         def is_pong(event: Packet) -> bool:
             return event.kind == _CLIENT_MESSAGE and event.read("II", 12) == (ping, stamp)
@@ -134,18 +147,12 @@ class Windows:
         message = _message(window, await x.atom("WM_PROTOCOLS"), ping, stamp, window)
         with x.expecting(is_pong) as pong:
             self.send_event(window, 0, message)
-            for _ in range(round(seconds / _LOOK_EVERY)):
+            for _ in range(round((deadline - time.monotonic()) / _LOOK_EVERY)):
                 if await x.arrival(pong, _LOOK_EVERY):
                     return True
                 if not await self._is_shown(window):  # the input has closed it
                     break
         return False
-
-    def changed_own(self, event: Packet, atom: int) -> bool:
-        return event.kind == _PROPERTY_NOTIFY and event.read("II4xB", 4) == (self.own, atom, 0)
-
-    def send_event(self, window: int, mask: int, event: bytes) -> None:
-        self._x.send(_SEND_EVENT, 0, "II32s", window, mask, event)
 
     async def _active(self) -> int:
         if await self.managed():
