@@ -11,9 +11,9 @@ from collections.abc import Callable
 from capd.capabilities.browser.devtools import DevTools
 from capd.capabilities.browser.logs import brief
 from capd.capabilities.browser.pipe import Json
-from capd.capabilities.browser.process import remove
 from capd.core import errors
 from capd.core.limits import CHUNK_BYTES
+from capd.core.removing import remove
 from capd.core.sandbox import WORKSPACE, Sandbox
 
 _MOST_AT_ONCE = 64

@@ -3,7 +3,6 @@
 import asyncio
 from typing import Any, cast
 
-from capd.capabilities.browser.process import remove
 from capd.capabilities.browser.profile import load_profile
 from capd.capabilities.browser.resuming import open_tabs
 from capd.capabilities.browser.running import RunningBrowser
@@ -12,6 +11,7 @@ from capd.capabilities.browser.storage import Storage
 from capd.capabilities.browser.tab import Surroundings
 from capd.core import errors
 from capd.core.capability import World
+from capd.core.removing import remove
 from capd.core.sandbox import Sandbox
 
 

@@ -13,6 +13,7 @@ from capd.capabilities.browser.settings import Settings
 from capd.core import errors
 from capd.core.exits import describe_shell_exit
 from capd.core.limits import CHUNK_BYTES
+from capd.core.removing import remove
 from capd.core.role import Role
 from capd.core.sandbox import Process, Sandbox
 
@@ -157,14 +158,6 @@ class Chromium:
             while more := await asyncio.get_running_loop().sock_recv(log, 65536):
                 self._log = (self._log + more)[-_LOG_BYTES:]
                 await asyncio.sleep(0.005)
-
-
-async def remove(sandbox: Sandbox, *paths: str) -> None:
-    """Frees the room that files or folders of Chromium's take, if it can."""
-    with contextlib.suppress(errors.Error, TimeoutError), open(os.devnull, "r+b") as null:
-        argv = ["rm", "-rf", "--", *paths]
-        removing = await sandbox.spawn(argv, role=Role.AGENT, fds=[null.fileno()] * 3, cwd="/")
-        await asyncio.wait_for(removing.wait(), 2)
 
 
 async def _write_policy(sandbox: Sandbox) -> None:

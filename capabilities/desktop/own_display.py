@@ -18,6 +18,7 @@ from capd.capabilities.desktop.x11.screen import XScreen
 from capd.capabilities.shell.pipes import Capture, Drains, Tap, open_pipe
 from capd.core import errors
 from capd.core.exits import describe_shell_exit
+from capd.core.removing import remove
 from capd.core.role import Role
 from capd.core.sandbox import Sandbox
 from capd.protos import desktop_pb2 as pb
@@ -118,10 +119,8 @@ class OwnDisplay:
         await server.process.signal(signal.SIGTERM)
         await server.ended(1)
         if server.code != 0:  # at a clean exit, it has removed them itself
-            argv = ["rm", "-f", self._socket("X"), self._socket("vnc")]
-            remover = await self._spawn(argv, Role.CONTROLLER)
-            remover.let_run()
-            await remover.ended(_REMOVE_SECONDS)
+            sockets = self._socket("X"), self._socket("vnc")
+            await remove(self._sandbox, *sockets, role=Role.CONTROLLER, seconds=_REMOVE_SECONDS)
 
     def _socket(self, kind: str) -> str:
         return f"/tmp/.X11-unix/{kind}{self._number}"
