@@ -189,3 +189,15 @@ async def test_a_bad_token_file_is_named_and_not_quoted(daemon, tmp_path, conten
     with pytest.raises(capd.InvalidArgument, match="token and nothing else") as raised:
         await capd.connect(daemon.url, token_file=tmp_path / "token")
     assert "secret-one" not in str(raised.value)
+
+
+async def test_a_token_that_is_refused_during_the_first_write_is_named(flags, tls):
+    trusting = tls(cert=None, key=None)
+
+    async def guess(url):
+        for _ in range(20):
+            with pytest.raises(capd.Unauthenticated):
+                await capd.connect(url, token="guess", tls=trusting)
+
+    with served(*flags) as server:
+        await asyncio.gather(*(guess(server.url) for _ in range(8)))

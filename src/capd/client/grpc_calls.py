@@ -32,7 +32,7 @@ async def exchange(call: Lane, frame: bytes) -> object:
 
 async def first_exchange(call: Lane, frame: bytes) -> object:
     """A write never returns from a call that is cancelled while it connects. A read does."""
-    writing = asyncio.create_task(write(call, frame))
+    writing = asyncio.create_task(write_unless_ended(call, frame))
     try:
         reply = await call.read()
         if isinstance(reply, bytes):
