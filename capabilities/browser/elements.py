@@ -6,6 +6,7 @@ import re
 from collections.abc import AsyncIterator, Awaitable, Iterator
 from typing import TYPE_CHECKING, Any, cast
 
+from capd.capabilities.browser import roles
 from capd.capabilities.browser.driver import Attachment, Driver
 from capd.capabilities.browser.logs import brief
 from capd.capabilities.browser.screen import PageScreen
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
     from playwright.async_api import Locator
 
 _MOST_REFERENCES = 200_000
-_REFERENCE = re.compile(r"\[ref=((?:f\d+)?e\d+)\]")
+_MARK = "\0"  # a snapshot escapes the page's own
+_REFERENCE = re.compile(rf"\[ref={_MARK}(\w+)\]")
 _OBSTACLE = re.compile(r"- (.*(?:intercepts pointer events|element is (?:not|outside) .*))")
 
 
@@ -46,7 +48,7 @@ class Elements:
             self._tabs.popitem()[1].attachment.close()
 
     async def tree(self, screen: PageScreen, tab: Tab, boxes: bool) -> str:
-        """With Playwright's references: what is shown of it goes through `publish`."""
+        """With Playwright's references, marked: what is shown of it goes through `publish`."""
         with contextlib.suppress(_DriverLost):
             return await self._tree(screen, tab, boxes)
         return await self._tree(screen, tab, boxes)
@@ -63,7 +65,7 @@ class Elements:
                 known.playwrights[ours] = found[1]
             return f"[ref={known.ours[found[1]]}]"
 
-        return _REFERENCE.sub(renumber, text)
+        return _REFERENCE.sub(renumber, text).replace(_MARK, "")  # a cut may leave one
 
     async def act(self, tab: Tab, request: ElementRequest) -> None:
         tab.require_free()
@@ -95,7 +97,7 @@ class Elements:
             page = self._tabs[tab].attachment.page
             patience = 2000 * tab.around.settings.timeout  # so that the tab's runs out first
             tree = await tab.attend(page.aria_snapshot(mode="ai", boxes=boxes, timeout=patience))
-        return re.sub(r'(?m)^ *- /baseURI: "?data:.*\n?', "", tree)
+        return roles.with_prefix(re.sub(r'(?m)^ *- /baseURI: "?data:.*\n?', "", tree), _MARK)
 
     async def _find(self, tab: Tab, ref: str) -> "Locator":
         name = ref.strip("[] ").removeprefix("ref=")

@@ -1,4 +1,4 @@
-"""Finding an element in a snapshot, by its role and its name."""
+"""The rows of a snapshot: an element's role, its name and its reference."""
 
 import contextlib
 import json
@@ -31,6 +31,17 @@ def reference(snapshot: str, role: str, name: str | None, index: int | None) -> 
     raise PageError(
         f"The page has {len(found)} of {wanted}. Choose with index=, from 0 to {len(found) - 1}."
     )
+
+
+def reference_of(row: str) -> str | None:
+    """The row's own. Its name and its text are the page's, and may look like another."""
+    found = _ROW.match(row)
+    return found[4] if found else None
+
+
+def with_prefix(snapshot: str, prefix: str) -> str:
+    """Puts `prefix` before each row's own reference."""
+    return _ROW.sub(lambda row: f"[ref={prefix}".join(row[0].rsplit("[ref=", 1)), snapshot)
 
 
 def _elements(snapshot: str) -> Iterator[tuple[str, str, str]]:

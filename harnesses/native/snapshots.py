@@ -3,6 +3,7 @@
 import itertools
 import re
 
+from capd.capabilities.browser.roles import reference_of
 from capd.core import errors
 
 _CONTROL = re.compile(
@@ -36,7 +37,7 @@ def matching(tree: str, query: str) -> str:
     wanted = _words(query) - _FILLERS
     scored: list[tuple[int, bool, int, str]] = []
     for row in tree.split("\n"):
-        if "[ref=" in row:
+        if reference_of(row):
             has = _words(re.sub(r"\[\w+=[^\]]*\]", "", row))
             has.update(word for role in has & _SAID_AS.keys() for word in _SAID_AS[role].split())
             if shared := len(wanted & has):
@@ -55,7 +56,7 @@ def _rows(tree: str, ref: str | None) -> list[str]:
     rows = tree.split("\n")
     if ref is None:
         return rows
-    at = next((at for at, row in enumerate(rows) if f"[ref={ref}]" in row), None)
+    at = next((at for at, row in enumerate(rows) if reference_of(row) == ref), None)
     if at is None:
         raise errors.NotFound(f"The page has no element {ref!r:.80} now. Read it again.")
     level = _depth(rows[at])

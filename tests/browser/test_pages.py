@@ -134,6 +134,20 @@ async def test_an_element_is_found_by_its_role_and_whole_name(s):
             await missing.click()
 
 
+async def test_text_that_looks_like_a_reference_stays_as_it_is(s):
+    names = ["See [ref=e1]", "It's: [ref=f1e2]", 'a" [ref=e3]']
+    buttons = [
+        f"<button onclick='document.title = {at}'>{n}</button>" for at, n in enumerate(names)
+    ]
+    for _ in range(2):  # the second page's references differ from Playwright's
+        await show(s, f"<p>Quote [ref=e2] here</p>{''.join(buttons)}")
+        snapshot = await s.browser.snapshot(boxes=True)
+    for text in ("Quote [ref=e2] here", "See [ref=e1]", "[ref=f1e2]", '" [ref=e3]'):
+        assert text in snapshot
+    for at, name in enumerate(names):
+        assert (await s.browser.by_role("button", name).click()).title == str(at)
+
+
 async def test_an_action_that_does_not_fit_its_element_says_why(s):
     await show(s, "<h1>Title</h1>")
     with pytest.raises(capd.PageError, match=r"Cannot fill e\d+: Element is not an <input>"):
