@@ -2,12 +2,14 @@
 
 import abc
 import asyncio
+import contextlib
 import dataclasses
 import itertools
 import json
 import random
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
@@ -131,7 +133,8 @@ async def riding_out(
     while True:
         transcript.budget.check()
         try:
-            result = await request()
+            with _noticing_a_stall(transcript):
+                result = await request()
         except Outage as outage:
             transcript.outage = str(outage)
             if (attempt := next(attempts)) >= retries:
@@ -141,6 +144,20 @@ async def riding_out(
         else:
             transcript.outage = None
             return result
+
+
+@contextlib.contextmanager
+def _noticing_a_stall(transcript: Transcript) -> Iterator[None]:
+    """A reply's length is bounded, so one that takes most of an episode is the server's fault."""
+    asked = time.monotonic()
+    try:
+        yield
+    except asyncio.CancelledError:
+        if (waited := time.monotonic() - asked) > asked - transcript.began:
+            transcript.outage = (
+                f"The model gave no reply in {waited:.1f} s. If it is only slow, raise the timeout."
+            )
+        raise
 
 
 def tokens(usage: Mapping[str, Any] | None, *names: str) -> int:

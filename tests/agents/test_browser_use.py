@@ -8,7 +8,7 @@ import pytest
 
 import capd
 from capd.evals import run
-from tests.agents.servers import HANG, Fails, Reply, Use
+from tests.agents.servers import Fails, Reply, Use
 from tests.support import ROOT, WORKBENCH, descendants, living
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(1200)]
@@ -105,7 +105,7 @@ async def test_an_outage_is_an_error(play):
 
 
 async def test_its_process_ends_with_its_time(play):
-    episode, _ = await play("chat", HANG, timeout=3)
+    episode, _ = await play("chat", reply({"wait": {"seconds": 30}}), timeout=3)
     assert (episode.reward, episode.stop_reason) == (0, "timeout")
 
 

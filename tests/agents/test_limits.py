@@ -147,10 +147,16 @@ async def test_a_retry_waits_for_as_long_as_the_server_asks(play, kind, refusal)
 
 
 async def test_time_that_runs_out_is_graded_unless_the_server_is_failing(play):
-    assert (await play("chat", HANG, timeout=1)).ending == (0, "timeout")
+    assert (await play("chat", Reply(shell("sleep 3")), HANG, timeout=4)).ending == (0, "timeout")
     played = await play("chat", Fails(429, "Slow down.", "100"), timeout=3)
     assert (played.episode.status, len(played.server.requests)) == ("error", 1)
     assert "Slow down" in played.episode.error
+
+
+async def test_a_server_that_is_silent_for_most_of_the_time_is_an_error(play):
+    played = await play("chat", HANG, timeout=4)
+    assert (played.episode.status, played.episode.reward) == ("error", None)
+    assert "gave no reply" in played.episode.error
 
 
 @pytest.mark.parametrize("kind", SERVERS)

@@ -130,7 +130,7 @@ async def test_a_stalled_sampler_is_an_error_and_its_seed_fits_31_bits(daemon):
     async with stream(daemon, token_agent(Tokenizer(), sample), group=2, timeout=2) as groups:
         group = await anext(groups)
     assert group.rewards == [None, None]
-    assert "The sampler gave no reply" in group.rollouts[0].error
+    assert "The model gave no reply" in group.rollouts[0].error
     assert len({seed for seed in seeds if seed < 2**31}) == 2
 
 

@@ -1,11 +1,8 @@
 """An agent that talks to its model in token ids, so that an episode is one exact sequence."""
 
-import asyncio
-import contextlib
 import hashlib
 import random
-import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -47,8 +44,7 @@ class _TokenModel(Speaker):
         seed = int.from_bytes(hashlib.sha256(luck.encode()).digest()[:4]) >> 1  # fits an int32
 
         async def request() -> Sample:
-            with _noticing_a_stall(transcript):
-                return await self.sampler(seen, max_tokens=room, stop=self.template.stop, seed=seed)
+            return await self.sampler(seen, max_tokens=room, stop=self.template.stop, seed=seed)
 
         given = await riding_out(request, RETRIES, transcript)
         sample = checked_sample([*map(int, given.ids)], [*map(float, given.logprobs)])
@@ -58,21 +54,6 @@ class _TokenModel(Speaker):
             return Turn(self.template.text(sample.ids), items=[{}], stop_reason="max_tokens")
         parts = self.template.read(seen, sample.ids, offer.functions, CallIds(history))
         return Turn(*parts, items=[{}])
-
-
-@contextlib.contextmanager
-def _noticing_a_stall(transcript: Transcript) -> Iterator[None]:
-    """A reply's length is bounded, so one that takes most of an episode is the sampler's fault."""
-    asked = time.monotonic()
-    try:
-        yield
-    except asyncio.CancelledError:
-        if (waited := time.monotonic() - asked) > asked - transcript.began:
-            transcript.outage = (
-                f"The sampler gave no reply in {waited:.1f} s. If it is only slow, raise the "
-                "timeout."
-            )
-        raise
 
 
 def token_agent(
