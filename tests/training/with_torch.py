@@ -22,6 +22,7 @@ from tests.support import ROOT, run_cli
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 EXAMPLE = ROOT / "examples" / "train" / "env.py"
+STORED = ROOT / "tests" / "surface" / "stored" / "training"
 
 # Even a model with random weights gets rewards that differ.
 BABBLE = """
@@ -153,6 +154,25 @@ async def test_a_stopped_run_resumes_to_the_same_weights(fit, daemon, tmp_path):
     assert tokens[0] != pytest.approx(tokens[2], abs=0.01)
     with pytest.raises(capd.InvalidArgument, match="rank: 16, not 4"):
         await fit(rank=4)
+
+
+async def test_a_stored_folder_trains_on(fit, tiny, tmp_path):
+    """The sample is from capd 0.1.0, less the plot and the files that a resume does not read."""
+    out = shutil.copytree(STORED, tmp_path / "run", symlinks=True)
+    plan = out / "train.json"
+    plan.write_text(json.dumps(json.loads(plan.read_text()) | {"model": str(tiny)}))
+    events = []
+    resumed = await fit(rank=1, on_event=lambda *event: events.append(event))
+    assert [figures["step"] for event, figures in events if event == "step"] == [2]
+    old, new = lines(out / "metrics.jsonl")
+    assert [old] == lines(STORED / "metrics.jsonl")
+    assert old.keys() <= new.keys()
+    summary = json.loads((STORED / "summary.json").read_text())
+    assert resumed.before.overall.mean == summary["before"]["mean"]
+    moved = (learned(resumed.adapter) - learned(STORED / "adapter")).abs().max()
+    assert 0 < moved <= 0.0101  # one step of AdamW goes about as far as its learning rate
+    state = torch.load(out / "checkpoints/checkpoint-2/optimizer.pt")["state"]
+    assert {int(each["step"]) for each in state.values()} == {2}
 
 
 @pytest.mark.parametrize("kl", [0.0, 0.1])
