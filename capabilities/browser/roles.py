@@ -9,7 +9,7 @@ from capd.core.errors import PageError
 
 # A row that YAML would misread is in single quotes, and its own are doubled.
 _ROW = re.compile(
-    r"""^ *- ('?)(\w+)(?: ("(?:[^"\\\n]|\\.)*"|/.*?/))?(?: \[\S*\])*? \[ref=(\w+)\]""", re.M
+    r"""^ *- ('?)([\w-]+)(?: ("(?:[^"\\\n]|\\.)*"|/.*?/))?(?: \[\S*\])*? \[ref=(\w+)\]""", re.M
 )
 _MOST_LISTED = 20
 
