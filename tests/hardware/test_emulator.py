@@ -16,7 +16,7 @@ import capd
 import capd.evals
 from capd.capabilities.robot import gl, so101
 from capd.capabilities.robot.conformance import BackendContract, DeviceContract
-from capd.capabilities.robot.emulator.side import is_emulated
+from capd.capabilities.robot.emulator.side import is_emulated, line_to
 from capd.capabilities.robot.feetech.so101 import So101
 from capd.capabilities.robot.simulator import Simulator
 from capd.capabilities.robot.so101.scenes import SCENES
@@ -138,6 +138,19 @@ async def test_cameras_give_their_newest_frame_and_a_stale_one_stops_the_arm(rig
             with pytest.raises(capd.Unavailable, match=r"'usb'.*gives no frame"):
                 await s.robot.reset()
     assert robot("release", rig.port) == 0
+
+
+def test_a_fault_shows_in_the_very_next_reading(rig):
+    arm = So101(str(rig.port), rig.file)
+    arm.open()
+    heard = set()
+    with contextlib.closing(arm), contextlib.closing(line_to(str(rig.port))) as line:
+        for fault in ["overheat", "none", "overload", "none"] * 25:
+            line.ask("fault", fault=fault, servo=None, count=1)
+            with contextlib.suppress(capd.Unavailable):  # a read has one tick's patience
+                assert bool(arm.read().alarms) == (fault != "none")
+                heard.add(fault)
+    assert heard == {"overheat", "overload", "none"}
 
 
 class TestTheSo101(DeviceContract):

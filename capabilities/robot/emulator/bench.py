@@ -59,7 +59,7 @@ class Bench:
             ticks = np.clip(round(scale.ticks(data.qpos[at])), joint.range_min, joint.range_max)
             data.qpos[at] = data.ctrl[at] = scale.angle(ticks)
             self.servos[at][reg.GOAL] = int(ticks)
-        self._sense()
+        self.sense()
 
     @property
     def goal(self) -> str:
@@ -86,7 +86,23 @@ class Bench:
         self._loads += (loads - self._loads) * min(seconds / _LOAD_SECONDS, 1)
         if now - self._judged >= _JUDGE_SECONDS and not self.succeeded:
             self._judged, self.succeeded = now, self._scene.succeeded()
-        self._sense()
+        self.sense()
+
+    def sense(self) -> None:
+        """Brings the servos' registers up to date."""
+        data = self._scene.data
+        for at, (servo, scale) in enumerate(zip(self.servos, self._scales, strict=True)):
+            encoder = round(scale.ticks(data.qpos[at])) + self._mounts[at]
+            load = 1.0 if servo.overloaded else self._loads[at] * bool(servo[reg.TORQUE])
+            servo[reg.POSITION] = (encoder - servo[reg.HOMING_OFFSET]) % reg.TICKS
+            servo[reg.SPEED] = speed = round(min(max(data.qvel[at] / scale.tick, -9999), 9999))
+            servo[reg.MOVING] = abs(speed) > 10
+            servo[reg.LOAD] = round(load * reg.FULL_TORQUE)
+            servo[reg.CURRENT] = round(abs(load) * _STALL_CURRENT)
+            servo[reg.TEMPERATURE] = _HOT if servo.overheating else _WARM
+            servo[reg.STATUS] = (
+                reg.OVERHEATING * servo.overheating | reg.OVERLOAD * servo.overloaded
+            )
 
     def let_go(self) -> None:
         """A servo that has just lost its torque stays where it is."""
@@ -94,7 +110,7 @@ class Bench:
         for at, servo in enumerate(self.servos):
             if not servo[reg.TORQUE] and abs(data.ctrl[at] - data.qpos[at]) > 2 * TICK:
                 data.ctrl[at] = data.qpos[at]
-        self._sense()
+        self.sense()
 
     def clear_table(self, seed: int | None, options: Mapping[str, Any]) -> list[float] | None:
         """Lays a scene out, for `set_table`. Gives the pose that it wants the arm in, if any."""
@@ -136,18 +152,3 @@ class Bench:
         angle = scale.angle(here + goal - servo[reg.POSITION])
         stride = abs(servo[reg.GOAL_SPEED]) * seconds * TICK or math.inf
         return min(max(angle, last - stride), last + stride)
-
-    def _sense(self) -> None:
-        data = self._scene.data
-        for at, (servo, scale) in enumerate(zip(self.servos, self._scales, strict=True)):
-            encoder = round(scale.ticks(data.qpos[at])) + self._mounts[at]
-            load = 1.0 if servo.overloaded else self._loads[at] * bool(servo[reg.TORQUE])
-            servo[reg.POSITION] = (encoder - servo[reg.HOMING_OFFSET]) % reg.TICKS
-            servo[reg.SPEED] = speed = round(min(max(data.qvel[at] / scale.tick, -9999), 9999))
-            servo[reg.MOVING] = abs(speed) > 10
-            servo[reg.LOAD] = round(load * reg.FULL_TORQUE)
-            servo[reg.CURRENT] = round(abs(load) * _STALL_CURRENT)
-            servo[reg.TEMPERATURE] = _HOT if servo.overheating else _WARM
-            servo[reg.STATUS] = (
-                reg.OVERHEATING * servo.overheating | reg.OVERLOAD * servo.overloaded
-            )

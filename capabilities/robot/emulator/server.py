@@ -120,6 +120,7 @@ class Emulator:
             servo.dead = fault == "dead" or (servo.dead and fault != "none")
             servo.overheating = fault == "overheat" or (servo.overheating and fault != "none")
             servo.overloaded = fault == "overload" or (servo.overloaded and fault != "none")
+        self._bench.sense()  # a read may come before the next step of physics
         match fault:
             case "lose":
                 chain.to_lose += count
